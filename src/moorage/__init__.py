@@ -1,0 +1,1 @@
+"""A Kubernetes pod scheduler, simulator and descheduler."""

@@ -1,0 +1,1 @@
+"""Causes, fixes, capacity and safety checks, all found by trying them."""

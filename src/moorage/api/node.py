@@ -1,0 +1,37 @@
+"""Nodes."""
+
+from moorage.api.affinity import Taint
+from moorage.api.meta import BETA_ZONE, ZONE, Condition, Model, Object, find_condition
+from moorage.api.quantity import ResourceList
+
+
+class NodeSpec(Model, frozen=True):
+    taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
+
+
+class ContainerImage(Model, frozen=True):
+    names: tuple[str, ...] | None = None
+    size_bytes: int = 0
+
+
+class NodeStatus(Model, frozen=True):
+    capacity: ResourceList = {}
+    allocatable: ResourceList = {}
+    conditions: tuple[Condition, ...] = ()
+    images: tuple[ContainerImage, ...] = ()
+
+
+class Node(Object, frozen=True):
+    spec: NodeSpec = NodeSpec()
+    status: NodeStatus = NodeStatus()
+
+    @property
+    def ready(self) -> bool:
+        """A node that reports nothing, as a hand-written one does, is Ready."""
+        condition = find_condition(self.status.conditions, "Ready")
+        return condition is None or condition.status == "True"
+
+    @property
+    def zone(self) -> str | None:
+        return self.labels.get(ZONE, self.labels.get(BETA_ZONE))

@@ -1,0 +1,1 @@
+"""The columnar state of a cluster: node table, pod index, selector counts and undo log."""

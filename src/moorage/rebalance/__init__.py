@@ -1,0 +1,1 @@
+"""The descheduler: policy, strategies and the move planner."""

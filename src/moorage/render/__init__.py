@@ -1,0 +1,1 @@
+"""Text, JUnit, Markdown and HTML for moorage's own answers."""

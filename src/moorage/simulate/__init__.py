@@ -1,0 +1,1 @@
+"""Admission, controllers, kubelets, the virtual clock and the stored cluster."""

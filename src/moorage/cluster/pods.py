@@ -1,0 +1,179 @@
+"""Where pods are, and what placed pods add to their nodes' counts."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import Generic, NamedTuple, TypeVar
+
+from moorage.api.affinity import NO_AFFINITY
+from moorage.api.pod import HostPort, Pod, PodGroup
+from moorage.api.selectors import Selector
+from moorage.api.storage import Disk
+from moorage.cluster.cache import Cache
+from moorage.cluster.counts import Counts
+from moorage.cluster.index import Index
+from moorage.cluster.nodes import NodeTable
+from moorage.cluster.selector_index import Namespaces, SelectorIndex
+from moorage.cluster.terms import Rule, terms_of
+
+Item = TypeVar("Item", HostPort, Disk)
+
+
+class PodQuery(NamedTuple):
+    namespaces: Namespaces
+    selector: Selector
+    count_terminating: bool = True
+
+    def selects(self, group: PodGroup) -> bool:
+        return (self.namespaces is None or group.namespace in self.namespaces) and self.selector.matches(group.labels)
+
+
+class Usage(Generic[Item]):
+    """Where host ports or disks are in use, filed under their first two fields: only those that share them can clash."""
+
+    def __init__(self) -> None:
+        self._families: dict[Hashable, dict[Item, Counts]] = {}
+
+    def add(self, item: Item, row: int, delta: int) -> None:
+        family = self._families.setdefault(item[:2], {})
+        if item not in family:
+            family[item] = Counts()
+        family[item].add(row, delta)
+        if not family[item].rows:
+            del family[item]
+            if not family:
+                del self._families[item[:2]]
+
+    def like(self, item: Item) -> Mapping[Item, Counts]:
+        return self._families.get(item[:2], {})
+
+
+class _Trackers(Cache[PodQuery, Counts]):
+    """The queries whose counts are being kept up to date."""
+
+    __slots__ = ("index",)
+
+    def __init__(self) -> None:
+        super().__init__(4096)
+        self.index: SelectorIndex[tuple[Counts, bool]] = SelectorIndex()
+
+    def evict(self, key: PodQuery) -> None:
+        del self[key]
+        self.index.discard(key)
+
+
+class PodIndex:
+    def __init__(self, pods: Mapping[str, Pod], nodes: NodeTable) -> None:
+        self._pods, self._nodes = pods, nodes
+        self.by_node: Index[str, str] = Index()  # finished pods and unknown nodes included
+        self.by_claim: Index[str, str] = Index()
+        self.by_group: Index[PodGroup, str] = Index()
+        self.ports: Usage[HostPort] = Usage()
+        self.disks: Usage[Disk] = Usage()
+        self.rules: SelectorIndex[tuple[Rule, Counts]] = SelectorIndex()  # the affinity of placed pods
+        self.priorities: dict[int, Counts] = {}
+        self._groups_by_label: Index[tuple[str, str], PodGroup] = Index()
+        self._groups_by_namespace: Index[str, PodGroup] = Index()
+        self._trackers = _Trackers()
+
+    def row_of(self, pod: Pod) -> int | None:
+        """Return the row on which the pod counts. A finished pod, or one on an unknown node, counts nowhere."""
+        if not pod.node_name or pod.status.phase in ("Succeeded", "Failed"):
+            return None
+        return self._nodes.row_of.get(pod.node_name)
+
+    def replace(self, old: Pod | None, new: Pod | None) -> None:
+        if old is None or new is None or old.spec is not new.spec or old.group is not new.group:
+            if old is not None:
+                self._unfile(old)
+            if new is not None:
+                self._file(new)
+        elif old.node_name == new.node_name:
+            if old.held is new.held and old.finished == new.finished and old.terminating == new.terminating:
+                return
+        if old is not None and old.node_name:
+            self.by_node.discard(old.node_name, old.key)
+            self.charge(old, -1)
+        if new is not None and new.node_name:
+            self.by_node.add(new.node_name, new.key)
+            self.charge(new, 1)
+
+    def _file(self, pod: Pod) -> None:
+        group = pod.group
+        if group not in self.by_group:
+            self._groups_by_namespace.add(group.namespace, group)
+            for label in group.labels.items():
+                self._groups_by_label.add(label, group)
+        self.by_group.add(group, pod.key)
+        if pod.spec.volumes:
+            for claim in pod.claim_keys:
+                self.by_claim.add(claim, pod.key)
+
+    def _unfile(self, pod: Pod) -> None:
+        group = pod.group
+        self.by_group.discard(group, pod.key)
+        if group not in self.by_group:
+            self._groups_by_namespace.discard(group.namespace, group)
+            for label in group.labels.items():
+                self._groups_by_label.discard(label, group)
+        if pod.spec.volumes:
+            for claim in pod.claim_keys:
+                self.by_claim.discard(claim, pod.key)
+
+    def charge(self, pod: Pod, sign: int) -> None:
+        row = self.row_of(pod)
+        if row is None:
+            return
+        spec = pod.spec
+        self._nodes.resources.charge(row, pod.held, sign)
+        running = pod.metadata.deletion_timestamp is None
+        for counts, count_terminating in self._trackers.index.matching(pod.group):
+            if running or count_terminating:
+                counts.add(row, sign)
+        level = self.priorities.get(spec.priority) or self.priorities.setdefault(spec.priority, Counts())
+        level.add(row, sign)
+        if not level.rows:
+            del self.priorities[spec.priority]
+        if spec.affinity is not NO_AFFINITY:
+            for rule in terms_of(spec.affinity, pod.metadata.namespace).rules:
+                self._count_rule(rule, row, sign)
+        for port in spec.host_ports:
+            self.ports.add(port, row, sign)
+        for volume in spec.storage if spec.volumes else ():
+            if disk := volume.disk:
+                self.disks.add(disk, row, sign)
+
+    def _count_rule(self, rule: Rule, row: int, sign: int) -> None:
+        entry = self.rules.values.get(rule)
+        if entry is None:
+            term, entry = rule.term, (rule, Counts())
+            self.rules.add(rule, term.namespaces if term.namespace_selector is None else None, term.selector, entry)
+        entry[1].add(row, sign)
+        if not entry[1].rows:
+            self.rules.discard(rule)
+
+    def counts(self, query: PodQuery) -> Counts:
+        """Return how many selected pods each node has. Ask again in each cycle: old answers stop being updated."""
+        counts = self._trackers.get(query)
+        if counts is None:
+            counts = self._trackers.put(query, Counts())
+            self._trackers.index.add(query, query.namespaces, query.selector, (counts, query.count_terminating))
+            for pod in self.select(query):
+                if pod.node_name and (row := self.row_of(pod)) is not None:
+                    counts.add(row, 1)
+        return counts
+
+    def select(self, query: PodQuery) -> Iterator[Pod]:
+        """Yield the selected pods, placed or not, in no particular order."""
+        for group in self._likely_groups(query):
+            if query.selects(group):
+                pods = map(self._pods.__getitem__, self.by_group[group])
+                yield from pods if query.count_terminating else (pod for pod in pods if not pod.terminating)
+
+    def _likely_groups(self, query: PodQuery) -> Iterable[PodGroup]:
+        by_namespace, by_label = self._groups_by_namespace, self._groups_by_label
+        choices = [
+            [by_namespace.get(name, {}) for name in (by_namespace if query.namespaces is None else query.namespaces)]
+        ]
+        for rule in query.selector.requirements:
+            if rule.operator == "In":
+                choices.append([by_label.get((rule.key, value), {}) for value in set(rule.values)])
+        return [group for groups in min(choices, key=lambda choice: sum(map(len, choice))) for group in groups]

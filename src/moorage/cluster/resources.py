@@ -1,0 +1,117 @@
+"""Allocatable and requested amounts, as columns over node rows."""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from moorage.api.quantity import CPU, MEMORY, PODS
+from moorage.api.requests import Demand
+from moorage.cluster.arrays import ALL_ROWS, Array, Indices, Rows, Vector
+from moorage.cluster.cache import Cache
+
+K = TypeVar("K", bound=Hashable)
+
+# CPU and memory as scoring counts them, with a default for containers that request none.
+NON_ZERO = {CPU: "non-zero cpu", MEMORY: "non-zero memory"}
+_NON_ZERO_CPU, _NON_ZERO_MEMORY = NON_ZERO.values()
+_TOUCH_HISTORY = 4096
+
+
+class Column(NamedTuple):
+    """One resource. Each array has shape (rows,)."""
+
+    allocatable: Vector
+    requested: Vector
+    free: Vector  # negative on an overcommitted node
+
+
+class Resources:
+    """Python integers are the truth, so adding and removing a huge pod loses nothing of a small one."""
+
+    def __init__(self) -> None:
+        self.allocatable: list[dict[str, int]] = []
+        self.requested: list[dict[str, int]] = []
+        self.clock = 0  # counts touches, and only rises
+        self._columns: Cache[str, Column] = Cache(256)
+        self._touched = np.zeros(2 * _TOUCH_HISTORY, dtype=np.intp)
+        self._first_touch = 0
+
+    def column(self, resource: str) -> Column:
+        """Fetch it again in each cycle: a column is replaced when nodes come."""
+        column = self._columns.get(resource)
+        if column is None:
+            pairs = [
+                (a.get(resource, 0), r.get(resource, 0)) for a, r in zip(self.allocatable, self.requested, strict=True)
+            ]
+            lines = np.array([(a, r, a - r) for a, r in pairs], dtype=np.float64).reshape(-1, 3)
+            column = self._columns.put(resource, Column(*np.ascontiguousarray(lines.T)))
+        return column
+
+    def add_row(self) -> None:
+        self.allocatable.append({})
+        self.requested.append({})
+        self._columns.clear()
+
+    def set_allocatable(self, row: int, amounts: dict[str, int]) -> None:
+        self.allocatable[row] = amounts = amounts | {alias: amounts.get(name, 0) for name, alias in NON_ZERO.items()}
+        for resource, column in self._columns.items():
+            column.allocatable[row] = amounts.get(resource, 0)
+            column.free[row] = amounts.get(resource, 0) - self.requested[row].get(resource, 0)
+        self.touch(row)
+
+    def charge(self, row: int, demand: Demand, sign: int) -> None:
+        allocatable, requested, columns = self.allocatable[row], self.requested[row], self._columns
+        for resource, amount in (
+            *demand.requests,
+            (PODS, 1),
+            (_NON_ZERO_CPU, demand.non_zero_cpu_milli),
+            (_NON_ZERO_MEMORY, demand.non_zero_memory),
+        ):
+            total = requested[resource] = requested.get(resource, 0) + sign * amount
+            if (column := columns.get(resource)) is not None:
+                column.requested[row] = total
+                column.free[row] = allocatable.get(resource, 0) - total
+        self.touch(row)
+
+    def touch(self, row: int) -> None:
+        """Note that what was computed for this row from its pods or amounts is stale."""
+        position = self.clock - self._first_touch
+        if position == len(self._touched):
+            self._touched[:_TOUCH_HISTORY] = self._touched[_TOUCH_HISTORY:]
+            self._first_touch += _TOUCH_HISTORY
+            position = _TOUCH_HISTORY
+        self._touched[position] = row
+        self.clock += 1
+
+    def touch_all(self, rows: Iterable[int]) -> None:
+        for row in rows:
+            self.touch(row)
+
+    def touched_since(self, clock: int) -> Indices | None:
+        """Return the rows touched since then, with repeats, or None if that is too long ago."""
+        if clock < self._first_touch:
+            return None
+        return self._touched[clock - self._first_touch : self.clock - self._first_touch]
+
+
+class Patched(Generic[K]):
+    """Caches `compute(key, rows)` for all rows, and recomputes only those touched since the key was last used."""
+
+    def __init__(self, resources: Resources, compute: Callable[[K, Rows], Array], limit: int = 128) -> None:
+        self._resources, self._compute = resources, compute
+        self._vectors: Cache[K, tuple[Array, int]] = Cache(limit)
+
+    def __getitem__(self, key: K) -> Array:
+        """The result is shared, and changes with the cluster."""
+        resources = self._resources
+        if (found := self._vectors.get(key)) is not None:
+            vector, clock = found
+            if clock == resources.clock:
+                return vector
+            rows = resources.touched_since(clock)
+            if rows is not None and 2 * len(rows) < len(vector) == len(resources.allocatable):
+                vector[rows] = self._compute(key, rows)
+                self._vectors[key] = vector, resources.clock
+                return vector
+        return self._vectors.put(key, (self._compute(key, ALL_ROWS), resources.clock))[0]

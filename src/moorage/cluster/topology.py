@@ -1,0 +1,84 @@
+"""Label columns, and the topology domains that they divide nodes into."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from moorage.api.selectors import Requirement
+from moorage.cluster.arrays import Array, Indices, Mask
+from moorage.cluster.cache import Cache
+
+# Up to this many domains, such as zones, it pays to keep a mask for each.
+FEW_DOMAINS = 16
+
+
+class Domains:
+    """One label key over all rows. Arrays over domains have one more slot, the last, for rows in no domain."""
+
+    def __init__(self, values: Sequence[str], codes: Indices) -> None:
+        self.values = values
+        self.codes = codes  # (rows,)
+        self.size = len(values)
+        self.member: Mask = codes < self.size
+        self._expanded: Cache[tuple[bytes, str], Array] = Cache(32)
+
+    @classmethod
+    def of(cls, labels: Sequence[str | None]) -> "Domains":
+        values = [value for value in dict.fromkeys(labels) if value is not None]
+        code = {value: index for index, value in enumerate((*values, None))}
+        return cls(values, np.array([code[value] for value in labels], dtype=np.intp))
+
+    def within(self, mask: Mask) -> "Domains":
+        """Return the same domains, with the rows outside the mask in none of them."""
+        return Domains(self.values, np.where(mask, self.codes, self.size))
+
+    @cached_property
+    def code_list(self) -> list[int]:
+        return self.codes.tolist()  # type: ignore[no-any-return]
+
+    @cached_property
+    def _code_of(self) -> dict[str, int]:
+        return {value: code for code, value in enumerate(self.values)}
+
+    @cached_property
+    def occupied(self) -> Mask:
+        """With shape (domains + 1,), True for each domain that has a row."""
+        occupied = self.reached_by(self.member)
+        occupied[-1] = False
+        return occupied
+
+    @cached_property
+    def one_row_each(self) -> bool:
+        return bool(np.count_nonzero(self.member) == np.count_nonzero(self.occupied))
+
+    @cached_property
+    def _masks(self) -> Mask:
+        return self.codes == np.arange(self.size + 1)[:, None]  # type: ignore[no-any-return]
+
+    def reached_by(self, mask: Mask) -> Mask:
+        """With shape (domains + 1,), True for each slot that has a row in the mask."""
+        if self.size <= FEW_DOMAINS:
+            return np.logical_or.reduce(self._masks & mask, axis=1)  # type: ignore[no-any-return]
+        reached = np.zeros(self.size + 1, dtype=np.bool_)
+        reached[self.codes[mask]] = True
+        return reached
+
+    def expand(self, per_domain: Array) -> Array:
+        """Give each row its domain's value. The result is shared: do not change it."""
+        if self.size > FEW_DOMAINS:
+            return per_domain.take(self.codes)
+        key = per_domain.tobytes(), per_domain.dtype.char
+        found = self._expanded.get(key)
+        return self._expanded.put(key, per_domain.take(self.codes)) if found is None else found
+
+    def satisfying(self, rule: Requirement) -> Mask:
+        """Return the rows whose label passes the rule."""
+        passes = np.full(self.size + 1, rule.operator in ("NotIn", "Exists"))
+        if rule.operator in ("Gt", "Lt"):
+            passes[:-1] = [rule.accepts(value) for value in self.values]
+        for value in rule.values:
+            if value in self._code_of:
+                passes[self._code_of[value]] = rule.accepts(value)
+        passes[-1] = rule.accepts(None)
+        return passes.take(self.codes)

@@ -1,0 +1,169 @@
+"""What a verb of `moorage sim` is given, how it fails, and the flags that verbs share.
+
+A verb is a function of a Session, listed in `kubectl.verbs.VERBS` and imported only when it is run:
+
+    @verb()                      # or @verb(writes=True)
+    @click.argument("words", nargs=-1)
+    @selector_flag
+    @output_flag
+    def get(session: Session, words: tuple[str, ...], selector: str, output: str) -> None: ...
+
+Raising KubectlError, ApiError or InputError ends it with exit code 1 and stores nothing.
+`session.fail(error)` reports one object's error and goes on, as kubectl does; the exit code is 1 all the same.
+"""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar
+
+import click
+
+from moorage.api.problems import ApiError, InputError, Problem
+from moorage.api.text import printable
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from moorage.simulate.simulation import Simulation
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class KubectlError(Exception):
+    """A failure that kubectl finds by itself and prints after "error: "."""
+
+
+def error_text(error: Exception) -> str:
+    """Word an error as kubectl does."""
+    if isinstance(error, InputError):
+        return "\n".join(_problem_text("error", problem) for problem in error.problems)
+    if not isinstance(error, ApiError):
+        return f"error: {error}"
+    subject, invalid, causes = error.message.partition(" is invalid: ")
+    if error.reason != "Invalid" or not invalid:
+        return f"Error from server ({error.reason}): {error.message}"
+    kind, _, name = subject.partition(" ")
+    if len(error.fields) > 1:
+        causes = "".join(f"\n* {field}" for field in error.fields)
+    return f"The {kind.partition('.')[0]} {name} is invalid: {causes}"
+
+
+def _problem_text(level: str, problem: Problem) -> str:
+    return f"{level}: {problem}" + (f"\n  hint: {problem.hint}" if problem.hint else "")
+
+
+class Session:
+    """One command's view of the stored cluster and of the terminal.
+
+    Output is held back until the command is over, so that nothing is reported as done before it is stored.
+    """
+
+    def __init__(self, store_path: "Path", stdout: TextIO, stderr: TextIO) -> None:
+        self.store_path = store_path
+        self.given_namespace = ""  # as -n had it
+        self.all_namespaces = False
+        self.dry_run = ""  # "client", "server" or ""
+        self.writes = False
+        self.exit_code = 0
+        self._stdout, self._stderr = stdout, stderr
+        self._held: list[tuple[TextIO, str]] = []
+        self._transaction = ExitStack()
+
+    @property
+    def namespace(self) -> str:
+        return self.given_namespace or "default"
+
+    @cached_property
+    def simulation(self) -> "Simulation":
+        """The stored cluster. A writing verb holds the store's lock from its first use of this on."""
+        from moorage.simulate import store
+
+        if self.writes and not self.dry_run:
+            return self._transaction.enter_context(store.transaction(self.store_path))
+        return store.read(self.store_path, missing_ok=True)
+
+    def write(self, text: str) -> None:
+        """Write to standard output, adding no newline."""
+        self._held.append((self._stdout, text))
+
+    def out(self, line: str = "") -> None:
+        self.write(f"{line}\n")
+
+    def err(self, line: str) -> None:
+        self._held.append((self._stderr, f"{line}\n"))
+
+    def warn(self, problem: Problem) -> None:
+        self.err(_problem_text("Warning", problem))
+
+    def fail(self, error: Exception) -> None:
+        """Report an error and go on. What the verb has changed is still stored."""
+        self.err(error_text(error))
+        self.exit_code = 1
+
+    def run(self, action: Callable[[], None]) -> None:
+        """Carry out a verb as one transaction, then print what it had to say."""
+        try:
+            with self._transaction:
+                action()
+        except (KubectlError, ApiError, InputError) as error:
+            if self.writes:
+                self._held = [(stream, text) for stream, text in self._held if stream is not self._stdout]
+            self.fail(error)
+        previous = self._stdout
+        for stream, text in self._held:
+            if stream is not previous:
+                previous.flush()  # keeps the order where both streams are one pipe
+            stream.write(printable(text))
+            previous = stream
+        previous.flush()
+
+
+def verb(name: str | None = None, *, writes: bool = False) -> Callable[[Callable[..., None]], click.Command]:
+    """Make a command of a function that takes a Session first. Every verb has -n."""
+
+    def declare(function: Callable[..., None]) -> click.Command:
+        @click.command(name or function.__name__)
+        @_session_flag("given_namespace", "-n", "--namespace", metavar="NAME", help="The namespace to act in.")
+        @click.pass_obj
+        @wraps(function)
+        def command(session: Session, /, **arguments: Any) -> None:
+            session.writes = writes
+            session.run(lambda: function(session, **arguments))
+
+        return command
+
+    return declare
+
+
+def _session_flag(attribute: str, *names: str, **settings: Any) -> Callable[[F], F]:
+    """A flag whose value goes to the Session, not to the verb's arguments."""
+
+    def keep(context: click.Context, _: click.Parameter, value: object) -> None:
+        if value and value != "none":
+            setattr(context.obj, attribute, value)
+
+    return click.option(*names, expose_value=False, callback=keep, **settings)
+
+
+def all_namespaces_flag(function: F) -> F:
+    """Sets `session.all_namespaces`."""
+    flag: Callable[[F], F] = _session_flag(
+        "all_namespaces", "-A", "--all-namespaces", is_flag=True, help="Act in every namespace."
+    )
+    return flag(function)
+
+
+def dry_run_flag(function: F) -> F:
+    """Sets `session.dry_run`, under which nothing is stored."""
+    flag: Callable[[F], F] = _session_flag(
+        "dry_run", "--dry-run", type=click.Choice(["none", "client", "server"]), help="Only show what would be done."
+    )
+    return flag(function)
+
+
+selector_flag = click.option("-l", "--selector", default="", help="A label selector, such as app=web,tier!=db.")
+output_flag = click.option("-o", "--output", default="", metavar="FORMAT", help="yaml, json, name, jsonpath=...")
+files_flag = click.option(
+    "-f", "--filename", "files", multiple=True, metavar="PATH", help="A file, a folder, or - for standard input."
+)

@@ -1,0 +1,237 @@
+"""A cluster over time: controllers, the scheduler and kubelets, taking turns on a virtual clock."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
+
+from moorage.api.meta import Document, Object
+from moorage.api.node import Node
+from moorage.api.pod import Pod
+from moorage.api.problems import ApiError, Problem, usage_error
+from moorage.api.workloads import AnyWorkload, Scalable
+from moorage.cluster.cluster import Cluster
+from moorage.cluster.journal import Trial
+from moorage.scheduler.attempt import Attempt
+from moorage.scheduler.config import Configuration
+from moorage.scheduler.scheduler import Scheduler
+from moorage.simulate import adoption, eviction, owners, rollout, status
+from moorage.simulate.controllers.base import Controller
+from moorage.simulate.controllers.manager import Manager
+from moorage.simulate.driver import Driver
+from moorage.simulate.events import Events
+from moorage.simulate.loops import Loop
+from moorage.simulate.owners import Owner
+from moorage.simulate.pod_control import Refusal
+from moorage.simulate.rollout import Revision, Rollout
+from moorage.simulate.server import Server
+from moorage.simulate.world import World
+
+MAX_WAKE_UPS = 100_000  # instants at which timers fire, in one call that moves the clock
+
+
+class Simulation:
+    """Reacts to every change that is made to the cluster after it is built, and to none made before.
+
+    Change the cluster through `server`, `cluster` or the methods here, then call `settle`.
+    `detailed` adds what only `sim` shows: events, pod addresses, pulled images, and CronJobs that keep their schedule.
+    """
+
+    def __init__(self, server: Server, scheduler: Scheduler, *, detailed: bool = False) -> None:
+        self.server, self.scheduler = server, scheduler
+        self.cluster: Cluster = server.cluster
+        self.detailed = detailed
+        self._world = World(server, detailed=detailed)
+        self._manager = Manager(self._world)
+        self._driver = Driver(self._world, scheduler, self._manager)
+        self.events: Events = self._world.events
+        self.warnings: list[Problem] = []
+        self.on_attempt: list[Callable[[Attempt], None]] = self._driver.on_attempt
+
+    def adopt(self, written: Iterable[Object], replaced: Iterable[Object] = ()) -> None:
+        """Apply loading rules 4 and 5, once, when every object of the input is in the cluster.
+
+        `written` are the objects that were hand-written or updated; all others are dumped, and stay dormant.
+        `replaced` are the earlier versions of the updated workloads, as they were dumped.
+        """
+        self.warnings += adoption.adopt(self._world, self._manager, written, replaced)
+
+    # Running
+
+    @property
+    def now(self) -> float:
+        return self._world.now
+
+    def step(self) -> bool:
+        """Let controllers and the scheduler act, then have kubelets either stop pods or start them.
+
+        Returns False if nothing more can happen without waiting.
+        """
+        self._manager.run()
+        while self._driver.schedule():
+            self._manager.run()
+        return self._manager.kubelet.step()
+
+    def settle(self, watch: Callable[[], object] | None = None) -> None:
+        """Run until nothing more can happen without waiting. `watch` is called after each step."""
+        moving = True
+        while moving:
+            moving = self.step()
+            if watch:
+                watch()
+
+    @property
+    def next_timer(self) -> float | None:
+        """When something will next happen by itself, on the scale of `now`."""
+        return _earliest(self._manager.controllers)
+
+    def advance(self, seconds: float, watch: Callable[[], object] | None = None) -> None:
+        """Move the clock, settling at each timer on the way."""
+        end = self.now + seconds
+        self._world.loops.resume()
+        if not self._follow_timers(self._manager.controllers, end, watch):
+            raise usage_error(f"timers fire more than {MAX_WAKE_UPS:,} times in that period", "advance by less")
+        self._world.now = end
+        self.settle(watch)
+
+    def run_to_rest(self, watch: Callable[[], object] | None = None, *, nodes: bool = False) -> None:
+        """Settle, and wait out what workloads are waiting on: minReadySeconds and a Job's back-off.
+
+        With `nodes`, also wait until failed nodes are noticed and tainted, and tolerationSeconds run out.
+        """
+        awaited = self._manager.workloads + (self._manager.node_watchers if nodes else [])
+        if not self._follow_timers(awaited, float("inf"), watch):
+            self.warnings.append(Problem("no-rest", f"the cluster was still changing after {MAX_WAKE_UPS:,} waits"))
+
+    def _follow_timers(self, awaited: list[Controller], end: float, watch: Callable[[], object] | None) -> bool:
+        for _ in range(MAX_WAKE_UPS):
+            self.settle(watch)
+            wanted = _earliest(awaited)
+            if wanted is None or wanted > end:
+                return True
+            self._world.now = max(self.now, self.next_timer or wanted)
+        return False
+
+    def trial(self) -> AbstractContextManager[Trial]:
+        """Roll back, on leaving, everything that happened inside. Settle first: then entering is cheap."""
+        return self.cluster.trial()
+
+    # Acting
+
+    def fail_node(self, name: str) -> None:
+        """Have the node fall silent. The control plane notices 50 s later."""
+        self._manager.node_lifecycle.fail(self._node(name))
+
+    def recover_node(self, name: str) -> None:
+        self._manager.node_lifecycle.recover(self._node(name))
+        self._manager.kubelet.restart(name)
+
+    def _node(self, name: str) -> Node:
+        if node := self.cluster.find(Node, name):
+            return node
+        raise ApiError(404, "NotFound", f'nodes "{name}" not found')
+
+    def evict(self, pod: Pod, grace: int | None = None) -> None:
+        """Ask the Eviction API. Raises its refusal as an ApiError: 404, 429 or 500."""
+        self._manager.update_budgets()
+        eviction.evict(self._world, pod, grace)
+
+    def delete(self, obj: Object, grace: int | None = None, cascade: str = "background") -> None:
+        """Delete as kubectl does. `grace=0` forces a pod out; `cascade="orphan"` keeps the dependants."""
+        self._manager.garbage.delete(obj, grace, orphan=cascade == "orphan")
+
+    def set_replicas(self, workload: Scalable, replicas: int) -> None:
+        self._world.set_replicas(self._world.latest(workload), replicas)
+
+    def restart(self, workload: AnyWorkload) -> None:
+        """Start a rollout of the same template, as `kubectl rollout restart` does."""
+        rollout.restart(self._world, self._world.latest(workload))
+
+    def undo(self, workload: AnyWorkload, to_revision: int = 0) -> bool:
+        """Go back to a revision, by default the one before. Returns False if it is the current template already.
+
+        Raises LookupError, in kubectl's words, if there is no such revision.
+        """
+        return rollout.undo(self._world, self._world.latest(workload), to_revision)
+
+    # Asking
+
+    @property
+    def failed_nodes(self) -> frozenset[str]:
+        return frozenset(self._world.failed_nodes)
+
+    @property
+    def refused(self) -> list[Refusal]:
+        """The pods that controllers want and admission will not create, by owner."""
+        return self._manager.pod_control.refusals()
+
+    @property
+    def loops(self) -> list[Loop]:
+        """The owners whose pods are thrown off a node and return to it without end. They are no longer replaced."""
+        return self._world.loops.found()
+
+    def last_attempt(self, pod: Pod) -> Attempt | None:
+        """The failed attempt that left the pod Pending, if this process made one."""
+        return self._driver.failures.get(pod.key)
+
+    def waiting_reason(self, pod: Pod) -> str | None:
+        """Why a pod that has a node cannot start: the node is down, or a volume is attached to another."""
+        return self._manager.kubelet.obstacle(pod)
+
+    def serving(self, pod: Pod) -> bool:
+        """Whether the pod is Ready, not terminating, and on a node that really works."""
+        return pod.active and pod.ready and not self._world.is_down(pod.node_name)
+
+    def owner_of(self, obj: Object) -> Owner | None:
+        """Return the top workload of a pod or ReplicaSet or Job. A bare or mirror pod has none."""
+        return owners.owner_of(self.cluster, obj)
+
+    def pods_of(self, workload: Object | Owner) -> list[Pod]:
+        """Return the workload's pods by name, finished and terminating ones included."""
+        return owners.pods_of(self.cluster, workload)
+
+    def template_pod(self, workload: AnyWorkload) -> Pod:
+        """Return a pod such as the workload would create now, without storing it. Raises admission's ApiError.
+
+        A DaemonSet's is not tied to a node. A StatefulSet's has the next ordinal, whose claims may not exist yet.
+        """
+        return self._manager.template_pod(self._world.latest(workload))
+
+    def rollout_state(self, workload: AnyWorkload) -> Rollout:
+        """Say how far a settled Deployment, StatefulSet or DaemonSet has got, and why it is stuck if it is."""
+        return rollout.state_of(self._world.latest(workload), self._manager, self._driver)
+
+    def revisions(self, workload: AnyWorkload) -> list[Revision]:
+        """Return what `kubectl rollout history` lists, oldest first."""
+        return rollout.revisions(self.cluster, workload)
+
+    def view(self, obj: Object) -> Document:
+        """Return the object's document, with the status that its controller or kubelet would have written."""
+        return status.view(obj, self._manager, self._driver)
+
+    # Storing
+
+    def save_state(self) -> Document:
+        """Return, as JSON, all that `restore` needs besides the objects. Settle first."""
+        return {"world": self._world.save(), "controllers": self._manager.save()}
+
+    @classmethod
+    def restore(
+        cls,
+        objects: Iterable[Object],
+        state: Mapping[str, Document],
+        *,
+        configuration: Configuration,
+        seed: int = 0,
+        detailed: bool = False,
+    ) -> "Simulation":
+        """Bring back a settled cluster. No controller has anything to do until something changes."""
+        cluster = Cluster()
+        for obj in objects:
+            cluster.put(obj)
+        simulation = cls(Server(cluster), Scheduler(cluster, configuration, seed=seed), detailed=detailed)
+        simulation._world.load(state["world"])
+        simulation._manager.load(state["controllers"])
+        return simulation
+
+
+def _earliest(controllers: Iterable[Controller]) -> float | None:
+    return min((at for controller in controllers if (at := controller.timers.next) is not None), default=None)

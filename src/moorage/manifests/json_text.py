@@ -1,0 +1,119 @@
+"""JSON text: splitting it into values, measuring their depth, and finding a path's line."""
+
+import re
+from itertools import accumulate
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Raw
+
+from moorage.api.problems import FieldPath, InputError, Location, Problem
+from moorage.manifests import limits
+from moorage.manifests.hints import template_hint
+from moorage.manifests.manifest import Text
+
+_BLOCK_BYTES = 2**16
+_GAP = re.compile(rb"[\s,]*")
+_KEY = re.compile(rb'("(?:[^"\\]|\\.)*")\s*:\s*')
+_STRING = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"')
+_BYTE_OFFSET = re.compile(r" \(byte (\d+)\)")
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+
+_values = msgspec.json.Decoder(Raw).decode_lines  # any white space may part the values, or none
+_container = msgspec.json.Decoder(list[Raw] | dict[str, Raw]).decode
+
+
+def is_too_deep(raw: Raw) -> bool:
+    text = bytes(raw)
+    if text.count(b"{") + text.count(b"[") <= limits.DEPTH:
+        return False
+    brackets = _STRING.sub(b"", text).translate(None, _NOT_BRACKETS)
+    return max(accumulate(1 if bracket in b"[{" else -1 for bracket in brackets), default=0) > limits.DEPTH
+
+
+class _Span(NamedTuple):
+    shown: int  # the offset to report: that of the key, if there is one
+    start: int
+    end: int
+
+
+class JsonText(Text):
+    """One or more JSON values, one after another."""
+
+    def __init__(self, file: str, data: bytes) -> None:
+        super().__init__(file)
+        self._data = data
+        self._spans: list[_Span] = []
+        self._children: dict[int, dict[str | int, _Span]] = {}  # by the offset of the container
+        self._blocks = [(1, 0)]  # for the start of each block: its line, and the offset of that line
+        try:
+            self.values: list[Raw] = _values(data)
+        except msgspec.DecodeError as error:
+            raise InputError(self._syntax_problem(str(error))) from None
+        except RecursionError:
+            raise limits.too_deep(Location(file)) from None
+
+    def _syntax_problem(self, error: str) -> Problem:
+        found = _BYTE_OFFSET.search(error)
+        if not found:
+            at = self._location(len(self._data.rstrip()))
+            return Problem(
+                "syntax", "the JSON ends too early", at, "the file was cut short, or lacks a closing bracket"
+            )
+        offset = int(found[1])
+        cause = error[: found.start()].removeprefix("JSON is malformed: ")
+        hint = template_hint(self._data[max(0, offset - 2) : offset + 80].decode(errors="replace"))
+        hint = hint or "look for a missing or extra comma, quote or bracket just before this"
+        return Problem("syntax", f"invalid JSON: {cause}", self._location(offset), hint)
+
+    def locate(self, index: int, path: FieldPath) -> Location:
+        self._spans = self._spans or self._series(0, self.values)
+        span = self._spans[index]
+        for step in path:
+            if span.start not in self._children:
+                self._children[span.start] = self._index(span)
+            if (child := self._children[span.start].get(step)) is None:
+                break
+            span = child
+        return self._location(span.shown)
+
+    def _after_gap(self, offset: int) -> int:
+        gap = _GAP.match(self._data, offset)
+        return gap.end() if gap else offset
+
+    def _series(self, offset: int, values: list[Raw]) -> list[_Span]:
+        spans = []
+        for value in values:
+            start = self._after_gap(offset)
+            offset = start + len(value)
+            spans.append(_Span(start, start, offset))
+        return spans
+
+    def _index(self, span: _Span) -> dict[str | int, _Span]:
+        try:
+            members = _container(memoryview(self._data)[span.start : span.end])
+        except msgspec.ValidationError:
+            return {}
+        if isinstance(members, list):
+            return dict(enumerate(self._series(span.start + 1, members)))
+        children: dict[str | int, _Span] = {}
+        offset = span.start + 1
+        while key := _KEY.match(self._data, self._after_gap(offset), span.end):
+            name = msgspec.json.decode(key[1])
+            if name not in members or not self._data.startswith(memoryview(members[name]), key.end()):
+                break  # a repeated key, of which only the last value was measured
+            offset = key.end() + len(members[name])
+            children[name] = _Span(key.start(), key.end(), offset)
+        return children
+
+    def _location(self, offset: int) -> Location:
+        block = offset // _BLOCK_BYTES
+        while (known := len(self._blocks)) <= block:
+            self._blocks.append(self._line_at(known - 1, known * _BLOCK_BYTES))
+        line, line_start = self._line_at(block, offset)
+        return Location(self.file, line, offset - line_start + 1)
+
+    def _line_at(self, block: int, offset: int) -> tuple[int, int]:
+        line, line_start = self._blocks[block]
+        between = block * _BLOCK_BYTES, offset
+        return line + self._data.count(b"\n", *between), self._data.rfind(b"\n", *between) + 1 or line_start

@@ -1,0 +1,98 @@
+"""Reading manifests from files, folders and standard input, with every mistake found in one run."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from moorage.api.problems import InputError, Location, Problem
+from moorage.manifests import files, limits
+from moorage.manifests.json_text import JsonText
+from moorage.manifests.manifest import Manifest, Text, manifest_of
+from moorage.manifests.objects import ObjectReader
+
+__all__ = ["Manifest", "Reading", "manifest_of", "read_documents", "read_manifests"]
+
+_MAY_BE_JSON = re.compile(rb"\s*[{\[]")
+_LOOKS_LIKE_JSON = re.compile(rb'[\s\[]*\{\s*"')
+# Above this, broken JSON is not worth the minutes that it takes to find that it is not YAML either.
+_SECOND_TRY_BYTES = 8 * limits.MIB
+
+
+class Reading(Struct):
+    """The objects that are sound, in the order written, and what is wrong with the input."""
+
+    manifests: list[Manifest] = []
+    warnings: list[Problem] = []
+    errors: list[Problem] = []
+
+
+def read_manifests(paths: Sequence[str | Path], *, strict: bool = False) -> Reading:
+    """Read files and folders; "-" is standard input. With `strict`, an unknown field or a repeated key is an error."""
+    reader = ObjectReader(strict=strict)
+    empty = []
+    for path in map(str, paths):
+        before = reader.documents, len(reader.errors)
+        in_folder = path != files.STDIN and os.path.isdir(path)
+        for file in _listed(path, reader) if in_folder else [path]:
+            try:
+                reader.read(_parse(file, reader), in_folder=in_folder)
+            except InputError as error:
+                for problem in error.problems:
+                    reader.report(problem, True)
+        if before == (reader.documents, len(reader.errors)):
+            empty.append(_nothing_in(path, in_folder))
+    for problem in empty:
+        # The empty output of a command that failed must not pass for a change that is safe.
+        reader.report(problem, len(empty) == len(paths))
+    return Reading(reader.manifests, reader.warnings.listed(), reader.errors.listed())
+
+
+def read_documents(path: str | Path) -> list[Manifest]:
+    """Read configurations or policies, which need no name and have no field table. Raises InputError."""
+    reader = ObjectReader(strict=True)
+    reader.read_unchecked(_parse(str(path), reader))
+    if reader.errors or not reader.manifests:
+        raise InputError(*reader.errors.listed() or [_nothing_in(str(path), False)])
+    return reader.manifests
+
+
+def _nothing_in(path: str, is_folder: bool) -> Problem:
+    hint = None
+    if is_folder:
+        hint = f"only files that end in {', '.join(files.SUFFIXES)} are read, with or without .gz"
+    elif path == files.STDIN:
+        hint = "did the command before the pipe fail?"
+    return Problem("empty", "holds no objects", Location(files.display_name(path)), hint)
+
+
+def _listed(folder: str, reader: ObjectReader) -> list[str]:
+    try:
+        return files.files_in(folder)
+    except InputError as error:
+        reader.report(error.problems[0], True)
+        return []
+
+
+def _parse(path: str, reader: ObjectReader) -> Text:
+    name = files.display_name(path)
+    data = files.read_text(path, lambda problem: reader.report(problem, False))
+    not_json = None
+    if _MAY_BE_JSON.match(data):
+        try:
+            return JsonText(name, data)
+        except InputError as error:
+            not_json = error if _LOOKS_LIKE_JSON.match(data) else None
+            if not_json and len(data) > _SECOND_TRY_BYTES:
+                raise
+
+    def report(problem: Problem, is_error: bool) -> None:
+        if is_error and not_json:
+            raise not_json
+        reader.report(problem, is_error or reader.strict)
+
+    from moorage.manifests.yaml_text import YamlText  # importing yaml takes longer than reading a small JSON file
+
+    return YamlText(name, data, report)

@@ -1,0 +1,72 @@
+"""apiVersion and kind: telling misspellings from custom kinds, and reading versions that are no longer served."""
+
+from moorage.api.kinds import KINDS, SCHEDULING_KINDS
+from moorage.api.meta import Document
+from moorage.api.problems import closest
+from moorage.manifests import schema
+from moorage.manifests.fields import Finding
+
+_OLD_APPS = ("extensions/v1beta1", "apps/v1beta1", "apps/v1beta2")
+_OLD_VERSIONS = {
+    **dict.fromkeys(("Deployment", "ReplicaSet", "DaemonSet", "StatefulSet"), _OLD_APPS),
+    **dict.fromkeys(
+        ("StorageClass", "CSIDriver", "CSINode", "CSIStorageCapacity", "VolumeAttachment"),
+        ("storage.k8s.io/v1beta1", "storage.k8s.io/v1alpha1"),
+    ),
+    "CronJob": ("batch/v1beta1", "batch/v2alpha1"),
+    "HorizontalPodAutoscaler": ("autoscaling/v2beta1", "autoscaling/v2beta2"),
+    "PodDisruptionBudget": ("policy/v1beta1",),
+    "PriorityClass": ("scheduling.k8s.io/v1beta1", "scheduling.k8s.io/v1alpha1"),
+    "RuntimeClass": ("node.k8s.io/v1beta1",),
+}
+_SCHEDULING = {kind.name: kind for kind in SCHEDULING_KINDS}
+_GROUPS = {kind.group for kind in SCHEDULING_KINDS}
+
+
+def is_old(api_version: str, kind: str) -> bool:
+    return api_version in _OLD_VERSIONS.get(kind, ())
+
+
+def misspelling(api_version: str, kind: str) -> Finding | None:
+    """Find a scheduling kind under a wrong name or version, which would otherwise be passed over in silence."""
+    group = api_version.rpartition("/")[0].lower()
+    # The group of a custom resource always holds a dot.
+    custom = "." in group and not closest(group, _GROUPS, cutoff=0.9)
+    if custom or is_old(api_version, kind) or schema.type_of_kind(api_version, kind):
+        return None
+    if kind in _SCHEDULING:
+        hint = f'write "apiVersion: {_SCHEDULING[kind].api_version}"'
+        return Finding("api-version", ("apiVersion",), f'there is no {kind} in version "{api_version}"', hint)
+    if kind not in KINDS and (meant := closest(kind, _SCHEDULING, cutoff=0.8)):
+        return Finding("kind", ("kind",), f'there is no kind "{kind}" in "{api_version}"', f'did you mean "{meant}"?')
+    return None
+
+
+def upgrade(doc: Document) -> None:
+    """Rewrite an object of an old version, spelling out the defaults that have changed since."""
+    old, kind, spec = doc["apiVersion"], doc["kind"], doc.get("spec")
+    doc["apiVersion"] = KINDS[kind].api_version
+    if not isinstance(spec, dict):
+        return
+    if kind == "PodDisruptionBudget":
+        # An empty selector matched no pod, and now matches all.
+        if isinstance(selector := spec.get("selector"), dict) and not any(selector.values()):
+            del spec["selector"]
+    elif old in ("extensions/v1beta1", "apps/v1beta1"):
+        _upgrade_workload(old, kind, spec)
+
+
+def _upgrade_workload(old: str, kind: str, spec: Document) -> None:
+    spec.pop("rollbackTo", None)
+    spec.pop("templateGeneration", None)
+    match spec:
+        case {"template": {"metadata": {"labels": dict(labels)}}} if not spec.get("selector"):
+            spec["selector"] = {"matchLabels": dict(labels)}
+    if kind in ("DaemonSet", "StatefulSet"):
+        spec["updateStrategy"] = spec.get("updateStrategy") or {"type": "OnDelete"}
+    elif kind == "Deployment" and old == "extensions/v1beta1":
+        strategy = spec["strategy"] = spec.get("strategy") or {}
+        if isinstance(strategy, dict) and strategy.get("type") != "Recreate":
+            given = strategy.get("rollingUpdate") or {}
+            if isinstance(given, dict):
+                strategy["rollingUpdate"] = {"maxSurge": 1, "maxUnavailable": 1} | given

@@ -125,9 +125,9 @@ class Client:
         qps: float = 0,
         burst: int = 1,
         timeout_s: float = 70,  # the server gives up after 60
-        may_write: Callable[[], bool] | None = None,
+        may_write: Callable[[], bool] = lambda: True,
     ) -> None:
-        self.connection, self.timeout_s, self._may_write = connection, timeout_s, may_write
+        self.connection, self.timeout_s, self.may_write = connection, timeout_s, may_write
         self._limit = _RateLimit(qps, burst) if qps > 0 else None
         self._prefix = str(URL(connection.server))
         self._timeout = aiohttp.ClientTimeout(total=timeout_s, sock_connect=_CONNECT_TIMEOUT_S)
@@ -230,7 +230,7 @@ class Client:
             identity = self.connection.credentials.identity
             if time.monotonic() > identity.fresh_until:
                 identity = await self._renew(identity)
-            if method != "GET" and self._may_write and not self._may_write():
+            if method != "GET" and not self.may_write():
                 raise Unreachable("not sent: this process may not write", sent=False)
             try:
                 response = await self._session.request(

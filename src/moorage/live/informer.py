@@ -5,6 +5,7 @@ import logging
 import random
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 import msgspec
 from msgspec import Struct
@@ -53,22 +54,39 @@ class Informer:
         self.synced = asyncio.Event()  # set once the first list is whole
         self._client, self._handler, self._query, self._watch_timeout_s = client, handler, query, watch_timeout_s
         self._version = ""  # where the watch resumes; empty when a list is needed
+        self._interrupt: asyncio.Timeout | None = None
+        self._relists = 0
 
     async def run(self) -> None:
         backoff = Backoff()
         while True:
-            began, before = time.monotonic(), self._version
-            try:
-                await (self._watch() if before else self._list())
-            except REQUEST_ERRORS as error:
-                self._failed(error)
-            else:
-                if before and self._version == before and time.monotonic() - began < 0.5:
-                    self._version = ""  # a watch that ends at once, with nothing, will do so again
-            if before and time.monotonic() - began >= 1:
-                backoff.reset()
-            if self._version in ("", before) and time.monotonic() - began < 1:
-                await backoff.wait()
+            if not self.synced.is_set():
+                self._version = ""
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None) as self._interrupt:
+                    await self._step(backoff)
+            self._interrupt = None
+
+    def relist(self) -> None:
+        """Clear `synced` until a list that begins after this call is whole."""
+        self.synced.clear()
+        self._relists += 1
+        if self._interrupt and not self._interrupt.expired():
+            self._interrupt.reschedule(0)
+
+    async def _step(self, backoff: Backoff) -> None:
+        began, before = time.monotonic(), self._version
+        try:
+            await (self._watch() if before else self._list())
+        except REQUEST_ERRORS as error:
+            self._failed(error)
+        else:
+            if before and self._version == before and time.monotonic() - began < 0.5:
+                self._version = ""  # a watch that ends at once, with nothing, will do so again
+        if before and time.monotonic() - began >= 1:
+            backoff.reset()
+        elif self._version in ("", before):
+            await backoff.wait()
 
     def _failed(self, error: Exception) -> None:
         if isinstance(error, ApiError) and (error.code == 410 or "ResourceVersionTooLarge" in error.causes):
@@ -79,6 +97,7 @@ class Informer:
             log.warning("Cannot %s", verb, extra={"kind": self.kind, "err": str(error)})
 
     async def _list(self) -> None:
+        relists = self._relists
         listing = await self._client.list(self.kind, query=self._query)
         missing = set(self.objects)
         for raw in listing.items:
@@ -92,7 +111,8 @@ class Informer:
         for key in sorted(missing):
             self._drop(key)
         self._version = listing.resource_version
-        self.synced.set()
+        if relists == self._relists:
+            self.synced.set()
 
     async def _watch(self) -> None:
         timeout_s = max(1, round(self._watch_timeout_s * random.uniform(0.7, 1)))

@@ -2,7 +2,6 @@
 
 import json
 import secrets
-import shutil
 import socket
 import sys
 import tempfile
@@ -23,6 +22,7 @@ SchedulerChoice = Literal["moorage", "kube-scheduler", "none"]
 
 _START_TIMEOUT_S = 180
 _QPS = 5000
+_NOT_READY = "node.kubernetes.io/not-ready"
 
 
 def free_ports(count: int) -> list[int]:
@@ -60,22 +60,26 @@ class Sandbox:
         needed += ["kube-scheduler"] * (self._scheduler == "kube-scheduler")
         self._binaries = find_binaries(*needed)
         self.folder = self._folder or Path(tempfile.mkdtemp(prefix="moorage-sandbox-"))
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=not self._folder)
+        try:
+            self.folder.mkdir(mode=0o700, exist_ok=not self._folder)
+        except OSError as error:
+            raise InputError(Problem("sandbox", f"cannot create {self.folder}: {error.strerror}")) from None
         self.processes = Processes(self.folder, detached=self._detached)
         self._cleanup = ExitStack()
         try:
             self._start()
-        except BaseException:
-            self._detached = False
-            self.__exit__()
+        except BaseException as error:
+            self.__exit__(type(error))
             raise
         return self
 
-    def __exit__(self, *_: object) -> None:
-        """A detached sandbox goes on running, until `take_down`."""
-        self._cleanup.close()
-        if not self._detached:
-            take_down(self.processes)
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        """A detached sandbox goes on running, unless the block failed."""
+        try:
+            self._cleanup.close()
+        finally:
+            if failure or not self._detached:
+                self.processes.take_down()
 
     def _start(self) -> None:
         etcd_port, peer_port, self.port = free_ports(3)
@@ -226,6 +230,19 @@ class Sandbox:
         started = "Scheduling" if choice == "moorage" else "Starting Kubernetes Scheduler"
         self._await("scheduler", lambda: log.read_text(errors="replace").index(started))
 
+    def add_nodes(self, nodes: Sequence[Document]) -> None:
+        """Create nodes, and wait until they take pods."""
+
+        def all_ready() -> None:
+            taints = (taint for node in self.api.list("Node") for taint in node["spec"].get("taints", ()))
+            if any(taint["key"] == _NOT_READY and taint not in given for taint in taints):
+                raise ValueError
+
+        given = [taint for node in nodes for taint in node.get("spec", {}).get("taints", ())]
+        self.api.create_all(nodes)
+        if self._controllers:
+            self._await("kube-controller-manager", all_ready)
+
     def _await(self, name: str, probe: Callable[[], object]) -> None:
         """Wait until `probe` stops raising."""
         deadline = time.monotonic() + _START_TIMEOUT_S
@@ -236,8 +253,3 @@ class Sandbox:
             time.sleep(0.1)
         last_words = "\n".join(self.processes.log(name).read_text(errors="replace").splitlines()[-8:])
         raise InputError(Problem("sandbox", f"{name} did not start. The end of its log:\n{last_words}"))
-
-
-def take_down(processes: Processes) -> None:
-    processes.stop_all()
-    shutil.rmtree(processes.folder, ignore_errors=True)

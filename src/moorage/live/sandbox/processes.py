@@ -93,6 +93,8 @@ class Processes:
         while self.pid(name):
             time.sleep(0.01)
 
-    def stop_all(self) -> None:
+    def take_down(self) -> None:
+        """End every process and delete the folder."""
         for name in reversed({**self._recorded(), **self._children}):
             self.stop(name)
+        shutil.rmtree(self.folder, ignore_errors=True)

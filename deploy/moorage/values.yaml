@@ -1,0 +1,30 @@
+image:
+  # No image is published: build the Dockerfile and push it to a registry of yours.
+  repository: ""
+  tag: ""  # the chart's appVersion if empty
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 2
+
+# Only compare with the scheduler that is there. This takes one replica and no right to write.
+shadow: false
+
+# Fields of a KubeSchedulerConfiguration. The default is one profile, named moorage or, with shadow, default-scheduler.
+config:
+  clientConnection:
+    qps: 500
+    burst: 1000
+
+extraArgs: []
+logFormat: text  # or json
+port: 10251  # /healthz, /readyz and /metrics
+
+resources:
+  requests:
+    cpu: 500m
+    memory: 512Mi
+priorityClassName: system-cluster-critical
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []

@@ -1,0 +1,87 @@
+"""Reading a whole cluster, with GET only."""
+
+import asyncio
+from pathlib import Path
+
+from msgspec import Raw
+
+from moorage.api.codec import encode
+from moorage.api.kinds import KINDS, SCHEDULING_KINDS
+from moorage.api.meta import Document
+from moorage.api.problems import ApiError, InputError, Problem, usage_error
+from moorage.live.client import Client, Unreachable
+from moorage.live.clock import timestamp
+from moorage.live.kubeconfig import Connection, NoKubeconfig, load_connection
+from moorage.manifests.manifest import Manifest, Origin, manifest_of, split
+
+FORMAT_VERSION = 1
+_ESSENTIAL = ("Node", "Pod")  # without these every answer would be wrong
+_METRICS = ("NodeMetrics", "PodMetrics")
+_SOURCES = (
+    "give files with -f PATH, made-up nodes with --nodes 6x4cpu,16Gi, the simulated cluster with --sim, "
+    "or a real one with --kubeconfig PATH and --context NAME"
+)
+
+
+def read_cluster(kubeconfig: str | Path | None, context: str | None) -> list[Manifest]:
+    """Return a Snapshot object that says what was listed, and then the objects. Raises InputError."""
+    try:
+        connection = load_connection(kubeconfig, context)
+    except NoKubeconfig as error:
+        raise usage_error(f"there is no cluster to read: {error}", _SOURCES) from None
+    return read_through(connection)
+
+
+def read_through(connection: Connection) -> list[Manifest]:
+    taken_at = timestamp()
+    answers = asyncio.run(_list_all(connection))
+    listed = {kind: items for kind, items in answers.items() if isinstance(items, list)}
+    forbidden = [kind for kind, error in answers.items() if isinstance(error, ApiError) and error.code == 403]
+    origin = Origin(connection.server)
+    manifests = [manifest_of(snapshot_header(taken_at, list(listed), forbidden), connection.server)]
+    for kind, items in listed.items():
+        # The server leaves these two out of the items of a list.
+        head = encode({"apiVersion": KINDS[kind].api_version, "kind": kind})[:-1] + b","
+        items.reverse()
+        while items:  # popped, so that the cluster is never held twice
+            manifests.append(split(Raw(head + items.pop()[1:]), origin, 0))
+    return manifests
+
+
+def snapshot_header(taken_at: str, listed: list[str], forbidden: list[str]) -> Document:
+    return {
+        "apiVersion": "moorage.dev/v1",
+        "kind": "Snapshot",
+        "metadata": {"name": "snapshot"},
+        "formatVersion": FORMAT_VERSION,
+        "takenAt": taken_at,
+        "listedKinds": listed,
+        "forbiddenKinds": forbidden,
+    }
+
+
+async def _list_all(connection: Connection) -> dict[str, list[bytes] | ApiError]:
+    kinds = [*(kind.name for kind in SCHEDULING_KINDS), *_METRICS]
+    async with Client(connection) as client:
+        # One kind goes alone, so that a bad address or credential fails once.
+        first = await _list(client, "Node")
+        # The rest go together, so that they show nearly the same moment.
+        rest = [kind for kind in kinds if kind != "Node"]
+        answers = dict(zip(rest, await asyncio.gather(*(_list(client, kind) for kind in rest)), strict=True))
+    return {kind: answers.get(kind, first) for kind in kinds}
+
+
+async def _list(client: Client, kind: str) -> list[bytes] | ApiError:
+    plural, server = KINDS[kind].plural, client.connection.server
+    try:
+        return (await client.list(kind)).items
+    except Unreachable as error:
+        raise InputError(Problem("cluster", str(error), hint="does `kubectl get nodes` work?")) from None
+    except ApiError as error:
+        if kind in _METRICS or (error.code in (403, 404) and kind not in _ESSENTIAL):
+            return error
+        hint = {
+            401: "log in again; does `kubectl get nodes` work?",
+            403: f"every answer needs the right to list {plural} in the whole cluster",
+        }.get(error.code)
+        raise InputError(Problem("cluster", f"cannot list {plural} at {server}: {error}", hint=hint)) from None

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import force_setattr
 
-from moorage.api import storage, workloads
+from moorage.api import classes, storage, workloads
 from moorage.api.affinity import NO_AFFINITY
 from moorage.api.kinds import KINDS, qualified_kind
 from moorage.api.meta import EMPTY_JSON, Document, Model, Object, ObjectMeta, key_of
@@ -27,6 +27,10 @@ TYPES: dict[str, type[Object]] = {
         Pod,
         PodDisruptionBudget,
         Service,
+        classes.LimitRange,
+        classes.PriorityClass,
+        classes.ResourceQuota,
+        classes.RuntimeClass,
         storage.CSIDriver,
         storage.CSINode,
         storage.CSIStorageCapacity,
@@ -50,7 +54,7 @@ encode = msgspec.json.Encoder().encode
 NO_STATUS = PodStatus()
 
 
-class _PodParts(Model, frozen=True):
+class PodParts(Model, frozen=True):
     metadata: ObjectMeta = ObjectMeta()
     spec: Raw = EMPTY_JSON
     status: Raw = EMPTY_JSON
@@ -118,7 +122,7 @@ def make_pod(metadata: ObjectMeta, spec: PodSpec, status: PodStatus = NO_STATUS)
 def parse(kind: str, raw: Json) -> Object:
     """Parse an object as an API server would return it. `kind` comes from `qualified_kind`."""
     if kind == "Pod":
-        parts = decode(raw, _PodParts)
+        parts = decode(raw, PodParts)
         return make_pod(parts.metadata, parse_spec(parts.spec), parse_status(parts.status))
     obj = decode(raw, TYPES.get(kind, Object))
     force_setattr(obj, "kind", kind)

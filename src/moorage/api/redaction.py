@@ -1,0 +1,137 @@
+"""Removing what may be secret from an object, while a rollout can still be told from no change."""
+
+import hashlib
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import msgspec
+
+from moorage.api.canonical import child, children, ensure, pruned
+from moorage.api.meta import Document
+
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+REDACTED_LAST_APPLIED = "moorage.dev/applied-fields"
+DIGEST = "moorage.dev/redacted"  # on a pod template: "<salt>:<digest of what was removed>"
+
+# Annotations that scheduling, the controllers or rebalancing read.
+_KEPT_ANNOTATIONS = (
+    "batch.kubernetes.io/",
+    "cluster-autoscaler.kubernetes.io/",
+    "controller.kubernetes.io/",
+    "deployment.kubernetes.io/",
+    "deprecated.daemonset.template.generation",
+    "descheduler.alpha.kubernetes.io/",
+    "karpenter.sh/do-not-",
+    "kubectl.kubernetes.io/restartedAt",
+    "kubernetes.io/config.mirror",
+    "kubernetes.io/config.source",
+    "moorage.dev/",
+    "pv.kubernetes.io/",
+    "scheduler.alpha.kubernetes.io/",
+    "storage.alpha.kubernetes.io/migrated-plugins",
+    "storageclass.beta.kubernetes.io/is-default-class",
+    "storageclass.kubernetes.io/is-default-class",
+    "volume.beta.kubernetes.io/",
+    "volume.kubernetes.io/",
+)
+_HIDDEN_LISTS = frozenset(("args", "command", "httpHeaders", "managedFields", "mountOptions"))
+_HIDDEN_MAPS = frozenset(("gitRepo", "options", "parameters", "volumeAttributes"))
+
+
+class Hidden(NamedTuple):
+    """What a template hides: the values themselves by their path, or else a digest of them."""
+
+    values: Document
+    digest: str | None
+
+
+def redact(doc: Document) -> Document:
+    """Return a copy without env values, commands, arguments, headers, driver options and foreign annotations."""
+    metadata, kind = child(doc, "metadata"), doc.get("kind")
+    if kind in ("Secret", "ConfigMap"):
+        doc = {name: value for name, value in doc.items() if name not in ("data", "stringData", "binaryData")}
+    # A workload and its revisions share a salt, so that their templates can be compared with each other.
+    owners = children(metadata, "ownerReferences") if kind in ("ReplicaSet", "ControllerRevision") else []
+    source = next((owner for owner in owners if owner.get("controller")), metadata)
+    salt = str(source.get("uid") or source.get("name", ""))
+    result: Document = _redacted(doc, "", {}, salt)
+    if kind == "Pod":
+        ensure(ensure(result, "metadata"), "annotations")[DIGEST] = ""
+    elif LAST_APPLIED in child(metadata, "annotations") and "spec" in doc and (applied := last_applied(doc)):
+        # The next apply removes the fields that the last one set, so their names are still needed.
+        fields = msgspec.json.encode(_redacted(applied, "", {}, salt)).decode()
+        ensure(ensure(result, "metadata"), "annotations")[REDACTED_LAST_APPLIED] = fields
+    return result
+
+
+def last_applied(doc: Document) -> Document | None:
+    """Return what `kubectl apply` last sent for this object, if that is known."""
+    annotations = child(child(doc, "metadata"), "annotations")
+    try:
+        return msgspec.json.decode(annotations.get(LAST_APPLIED) or annotations[REDACTED_LAST_APPLIED], type=Document)
+    except (KeyError, TypeError, msgspec.DecodeError, RecursionError):
+        return None
+
+
+def split_template(template: Document) -> tuple[Document, Hidden]:
+    """Return what a snapshot shows of a pod template, and the rest."""
+    values: Document = {}
+    visible = _redacted(template, "", values, None)
+    digest = child(child(visible, "metadata"), "annotations").pop(DIGEST, None)
+    # Values beside a digest were merged in after it was made, and are the newer.
+    return pruned(visible), Hidden(values, None if values else digest)
+
+
+def same_hidden_parts(one: Hidden, other: Hidden) -> bool:
+    known = one.digest or other.digest
+    if not isinstance(known, str):
+        return one == other
+    salt = known.rpartition(":")[0]
+    return (one.digest or _digest(one.values, salt)) == (other.digest or _digest(other.values, salt))
+
+
+def _redacted(value: Any, path: str, removed: Document, salt: str | None) -> Any:
+    """Copy a value, moving what is hidden to `removed`. With a salt, pod templates get a digest of their part."""
+    if isinstance(value, list):
+        return [_redacted(item, f"{path}/{index}", removed, salt) for index, item in enumerate(value)]
+    if not isinstance(value, dict):
+        return value
+    if salt is not None and path.endswith("/template") and "containers" in child(value, "spec"):
+        return _redacted_template(value, salt)
+    kept = {}
+    for name, item in value.items():
+        if not _is_hidden(path, name, item):
+            kept[name] = _redacted(item, f"{path}/{name}", removed, salt) if isinstance(item, dict | list) else item
+        elif item:
+            removed[f"{path}/{name}"] = item
+    return kept
+
+
+def _is_hidden(path: str, name: str, value: object) -> bool:
+    if isinstance(value, list):
+        return name in _HIDDEN_LISTS
+    if isinstance(value, dict):
+        return name in _HIDDEN_MAPS
+    if path.endswith("/annotations"):
+        return not name.startswith(_KEPT_ANNOTATIONS)
+    if name == "value":
+        return path.rpartition("/")[0].endswith("/env")
+    return name == "message" and path.endswith("/terminated")  # the end of a container's log
+
+
+def _redacted_template(template: Document, salt: str) -> Document:
+    values: Document = {}
+    visible: Document = _redacted(pruned(template), "", values, None)
+    if values:
+        ensure(ensure(visible, "metadata"), "annotations")[DIGEST] = _digest(values, salt)
+    return visible
+
+
+def _digest(values: Document, salt: str) -> str:
+    return f"{salt}:{_stretched(msgspec.json.encode(values, order='sorted'), salt)}"
+
+
+@lru_cache(maxsize=4096)
+def _stretched(content: bytes, salt: str) -> str:
+    # A few milliseconds and 2 MiB a guess: as slow as a snapshot of thousands of workloads can afford.
+    return hashlib.scrypt(content, salt=salt.encode(), n=2**11, r=8, p=1, dklen=8).hex()

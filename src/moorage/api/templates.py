@@ -1,0 +1,59 @@
+"""Finding and comparing pod templates."""
+
+from typing import Any
+
+from moorage.api.canonical import child, pruned
+from moorage.api.defaults import default_template
+from moorage.api.meta import Document
+from moorage.api.quantity import QuantityError, nano
+from moorage.api.redaction import same_hidden_parts, split_template
+
+HASH_LABEL = "pod-template-hash"
+
+TEMPLATE_PATHS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(
+        ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job"), ("spec", "template")
+    ),
+    "CronJob": ("spec", "jobTemplate", "spec", "template"),
+}
+
+
+def template_holder(kind: str, doc: Document) -> Document:
+    """Return the part of a workload that has its pod template under "template"."""
+    for name in TEMPLATE_PATHS[kind][:-1]:
+        doc = child(doc, name)
+    return doc
+
+
+def same_template(one: Document, other: Document) -> bool:
+    """Whether changing from one pod template to the other starts no rollout. Either may be redacted.
+
+    Defaults, the spelling of quantities and the pod-template-hash label make no difference.
+    """
+    if one == other:
+        return True
+    (visible, hidden), (other_visible, other_hidden) = (split_template(_normal(t)) for t in (one, other))
+    return by_value(visible) == by_value(other_visible) and same_hidden_parts(hidden, other_hidden)
+
+
+def _normal(template: Document) -> Document:
+    normal = pruned(template)
+    normal.pop("$patch", None)  # a ControllerRevision stores its template as a patch
+    default_template(normal)
+    child(child(normal, "metadata"), "labels").pop(HASH_LABEL, None)
+    return pruned(normal)
+
+
+def by_value(value: Any, *, quantities: bool = False) -> Any:
+    """Return a copy in which "1Gi" and "1073741824" are equal, as they are to Kubernetes."""
+    if isinstance(value, dict):
+        return {
+            name: by_value(item, quantities=quantities or name in ("requests", "limits", "overhead", "sizeLimit"))
+            for name, item in value.items()
+        }
+    if isinstance(value, list):
+        return [by_value(item) for item in value]
+    try:
+        return nano(value) if quantities else value
+    except QuantityError:
+        return value

@@ -1,0 +1,45 @@
+"""The API server's checks of the fields that scheduling depends on, in its own words, with hints."""
+
+from collections.abc import Callable
+from typing import Any
+
+from moorage.api.meta import Object
+from moorage.api.node import Node
+from moorage.api.validation import classes, storage, workloads
+from moorage.api.validation.errors import Errors
+from moorage.api.validation.names import metadata_errors
+from moorage.api.validation.placement import taint_errors
+from moorage.api.validation.pods import pod_spec_errors
+from moorage.api.validation.resources import amount_errors
+from moorage.api.workloads import WORKLOAD_KINDS
+
+
+def _node_errors(node: Node) -> Errors:
+    yield from taint_errors(("spec", "taints"), node.spec.taints)
+    yield from amount_errors(("status", "capacity"), node.status.capacity)
+    if node.status.allocatable != node.status.capacity:
+        yield from amount_errors(("status", "allocatable"), node.status.allocatable)
+
+
+_CHECKS: dict[str, Callable[[Any], Errors]] = {
+    **dict.fromkeys(WORKLOAD_KINDS, workloads.workload_errors),
+    "HorizontalPodAutoscaler": workloads.autoscaler_errors,
+    "LimitRange": classes.limit_range_errors,
+    "Node": _node_errors,
+    "PersistentVolume": storage.volume_errors,
+    "PersistentVolumeClaim": storage.claim_spec_errors,
+    "Pod": lambda pod: pod_spec_errors(pod.spec, ("spec",)),
+    "PodDisruptionBudget": workloads.budget_errors,
+    "PriorityClass": classes.priority_class_errors,
+    "ResourceQuota": classes.quota_errors,
+    "RuntimeClass": classes.runtime_class_errors,
+    "StorageClass": storage.storage_class_errors,
+}
+
+
+def object_errors(obj: Object) -> Errors:
+    """Check a defaulted object that came from `shapes.parsed`."""
+    yield from metadata_errors(obj.kind, obj.metadata)
+    yield from workloads.size_errors(obj)
+    if check := _CHECKS.get(obj.kind):
+        yield from check(obj)

@@ -1,0 +1,212 @@
+"""Whether an object can be read at all: its types, quantities and timestamps. Dumped objects are held to this too."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import msgspec
+
+from moorage.api import codec
+from moorage.api.classes import LimitRange, ResourceQuota, RuntimeClass
+from moorage.api.meta import Object, ObjectMeta, parse_time
+from moorage.api.node import Node
+from moorage.api.pod import Pod, PodSpec, PodStatus
+from moorage.api.policy import PodDisruptionBudget
+from moorage.api.problems import FieldError, FieldPath
+from moorage.api.quantity import Quantity, QuantityError, ResourceList, nano
+from moorage.api.storage import CSIStorageCapacity, PersistentVolume, PersistentVolumeClaim
+from moorage.api.validation.errors import Errors, invalid
+from moorage.api.workloads import AnyWorkload, ControllerRevision, CronJob, Job
+
+T = TypeVar("T")
+
+_MISMATCH = re.compile(r"Expected `(.*?)`, got `(.*?)`(?: - at `\$(.*)`)?", re.DOTALL)
+_STEP = re.compile(r"\[(\d+)\]|(\[\.\.\.\])|\.([^.\[]+)")
+_TYPE_NAMES = {
+    "str": "a string",
+    "int": "an integer",
+    "float": "a number",
+    "bool": "true or false",
+    "array": "a list",
+    "object": "a map",
+}
+_JSON_TYPES = {"str": str, "int": int, "float": float, "bool": bool, "array": list, "object": dict}
+_UNIT = re.compile(r"([0-9.]+) *([kmgtp]?)(i?)(b|bytes)?", re.IGNORECASE)
+_LATEST_S = 253_000_000_000  # a little before the year 10000, which Python cannot write
+
+
+class ShapeError(Exception):
+    def __init__(self, *errors: FieldError) -> None:
+        super().__init__(*errors)
+        self.errors = errors
+
+
+def decoded(raw: codec.Json, model: type[T], path: FieldPath = ()) -> T:
+    """Like `codec.decode`, but a wrong type is a ShapeError that names the field."""
+    try:
+        return codec.decode(raw, model)
+    except msgspec.ValidationError as error:
+        raise ShapeError(_mismatch(str(error), raw, path)) from None
+
+
+def parsed(kind: str, raw: codec.Json) -> Object:
+    """Like `codec.parse`, but whatever it returns can be used without further exceptions. Raises ShapeError."""
+    if kind == "Pod":
+        parts = decoded(raw, codec.PodParts)
+        return parsed_pod(parts.metadata, parts.spec, parts.status)
+    try:
+        obj = codec.parse(kind, raw)
+    except msgspec.ValidationError as error:
+        raise ShapeError(_mismatch(str(error), raw, ())) from None
+    errors = [
+        *timestamp_errors(obj),
+        *(e for path, listed in _resource_lists(obj) for e in quantity_errors(path, listed)),
+    ]
+    if isinstance(obj, AnyWorkload | ControllerRevision):
+        path, spec = template_spec(obj)
+        errors += spec_quantity_errors(decoded(spec, PodSpec, path), path)
+    if errors:
+        raise ShapeError(*errors)
+    return obj
+
+
+def parsed_pod(metadata: ObjectMeta, spec_raw: codec.Json, status_raw: codec.Json) -> Pod:
+    try:
+        spec = codec.parse_spec(spec_raw)
+    except msgspec.ValidationError as error:
+        raise ShapeError(_mismatch(str(error), spec_raw, ("spec",))) from None
+    if errors := list(spec_quantity_errors(spec, ("spec",))):
+        raise ShapeError(*errors)
+    pod = codec.make_pod(metadata, spec, parsed_status(status_raw))
+    if errors := list(timestamp_errors(pod)):
+        raise ShapeError(*errors)
+    return pod
+
+
+def parsed_status(raw: codec.Json) -> PodStatus:
+    try:
+        status = codec.parse_status(raw)
+    except msgspec.ValidationError as error:
+        raise ShapeError(_mismatch(str(error), raw, ("status",))) from None
+    for field, containers in (
+        ("containerStatuses", status.container_statuses),
+        ("initContainerStatuses", status.init_container_statuses),
+    ):
+        for index, container in enumerate(containers):
+            if container.resources is not None:
+                at = ("status", field, index)
+                if errors := [
+                    *quantity_errors((*at, "resources", "requests"), container.resources.requests),
+                    *quantity_errors((*at, "allocatedResources"), container.allocated_resources),
+                ]:
+                    raise ShapeError(*errors)
+    return status
+
+
+def template_spec(obj: AnyWorkload | ControllerRevision) -> tuple[FieldPath, codec.Json]:
+    if isinstance(obj, ControllerRevision):
+        return ("data", "spec", "template", "spec"), obj.data.spec.template.spec
+    holder = ("spec", "jobTemplate", "spec") if isinstance(obj, CronJob) else ("spec",)
+    return (*holder, "template", "spec"), obj.spec.template.spec
+
+
+def _mismatch(message: str, raw: codec.Json, path: FieldPath) -> FieldError:
+    found = _MISMATCH.fullmatch(message)
+    if found is None:
+        return invalid(path, None, message)
+    value: Any = codec.without_nulls(msgspec.json.decode(raw))
+    for index, any_key, name in _STEP.findall(found[3] or ""):
+        # msgspec does not say which key of a map it was, but it does say what it found there.
+        keys = (key for key in value if type(value[key]) is _JSON_TYPES.get(found[2]))
+        step = next(keys, "") if any_key else name or int(index)
+        try:
+            value, path = value[step], (*path, step)
+        except (LookupError, TypeError):
+            break
+    wanted = [_TYPE_NAMES[name] for name in found[1].split(" | ") if name in _TYPE_NAMES]
+    hint = "put it in quotes" if "a string" in wanted and not isinstance(value, dict | list) else None
+    return invalid(path, None if isinstance(value, dict | list) else value, f"must be {' or '.join(wanted)}", hint)
+
+
+def quantity_errors(path: FieldPath, resources: ResourceList) -> list[FieldError]:
+    errors = []
+    for name, value in resources.items():
+        try:
+            nano(value)
+        except QuantityError as error:
+            errors.append(invalid((*path, name), value, str(error), _quantity_hint(value)))
+    return errors
+
+
+def _quantity_hint(value: Quantity) -> str:
+    found = _UNIT.fullmatch(str(value))
+    if found is None or not found[2]:
+        return 'a quantity looks like "500m", "2" or "512Mi"'
+    return f'did you mean "{found[1]}{found[2].upper()}i"?'
+
+
+def spec_quantity_errors(spec: PodSpec, path: FieldPath) -> Errors:
+    for field, containers in (("containers", spec.containers), ("initContainers", spec.init_containers)):
+        for index, container in enumerate(containers):
+            resources = container.resources
+            if quantity_errors((), resources.requests) or quantity_errors((), resources.limits):
+                yield from quantity_errors((*path, field, index, "resources", "requests"), resources.requests)
+                yield from quantity_errors((*path, field, index, "resources", "limits"), resources.limits)
+    if spec.overhead or spec.resources.requests or spec.resources.limits:
+        yield from quantity_errors((*path, "overhead"), spec.overhead)
+        yield from quantity_errors((*path, "resources", "requests"), spec.resources.requests)
+        yield from quantity_errors((*path, "resources", "limits"), spec.resources.limits)
+
+
+def _resource_lists(obj: Object) -> Iterator[tuple[FieldPath, ResourceList]]:
+    if isinstance(obj, Node):
+        yield ("status", "capacity"), obj.status.capacity
+        if obj.status.allocatable != obj.status.capacity:
+            yield ("status", "allocatable"), obj.status.allocatable
+    elif isinstance(obj, PersistentVolume):
+        yield ("spec", "capacity"), obj.spec.capacity
+    elif isinstance(obj, PersistentVolumeClaim):
+        yield ("spec", "resources", "requests"), obj.spec.resources.requests
+    elif isinstance(obj, CSIStorageCapacity):
+        yield (), {"capacity": obj.capacity or 0, "maximumVolumeSize": obj.maximum_volume_size or 0}
+    elif isinstance(obj, RuntimeClass):
+        yield ("overhead", "podFixed"), obj.overhead.pod_fixed
+    elif isinstance(obj, ResourceQuota):
+        yield ("spec", "hard"), obj.spec.hard
+        yield ("status", "used"), obj.status.used
+    elif isinstance(obj, LimitRange):
+        for index, item in enumerate(obj.spec.limits):
+            for name, listed in msgspec.to_builtins(item).items():
+                if name != "type":
+                    yield ("spec", "limits", index, name), listed
+
+
+def timestamps(obj: Object) -> Iterator[tuple[FieldPath, str | None]]:
+    """Yield the times that the object holds, each with its path."""
+    yield ("metadata", "creationTimestamp"), obj.metadata.creation_timestamp
+    yield ("metadata", "deletionTimestamp"), obj.metadata.deletion_timestamp
+    if isinstance(obj, Pod | Job):
+        yield ("status", "startTime"), obj.status.start_time
+    if isinstance(obj, Pod | Job | Node):
+        for index, condition in enumerate(obj.status.conditions):
+            yield ("status", "conditions", index, "lastTransitionTime"), condition.last_transition_time
+    if isinstance(obj, Job):
+        yield ("status", "completionTime"), obj.status.completion_time
+    elif isinstance(obj, CronJob):
+        yield ("status", "lastScheduleTime"), obj.status.last_schedule_time
+    elif isinstance(obj, PodDisruptionBudget) and obj.status is not None:
+        for name, time in obj.status.disrupted_pods.items():
+            yield ("status", "disruptedPods", name), time
+
+
+def is_time(text: str) -> bool:
+    try:
+        return parse_time(text) < _LATEST_S
+    except (ValueError, OverflowError):
+        return False
+
+
+def timestamp_errors(obj: Object) -> Errors:
+    for path, text in timestamps(obj):
+        if text is not None and not is_time(text):
+            yield invalid(path, text, "must be an RFC 3339 time", 'a time looks like "2026-01-31T09:30:00Z"')

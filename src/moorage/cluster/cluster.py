@@ -33,6 +33,7 @@ class Cluster:
         self.services: SelectorIndex[Selector] = SelectorIndex()
         self.budgets: SelectorIndex[PodDisruptionBudget] = SelectorIndex()
         self.claims_by_volume: Index[str, str] = Index()
+        self.volumes_by_claim: Index[str, str] = Index()  # unclaimed volumes are under ""
         self.attachments_by_node: Index[str, str] = Index()
         self.versions: defaultdict[str, int] = defaultdict(int)  # by kind; they rise even on rollback
         self.observers: list[Observer] = []
@@ -165,6 +166,10 @@ class Cluster:
                 self._touch_users(claim.key)
 
     def _follow_volume(self, old: PersistentVolume | None, new: PersistentVolume | None) -> None:
+        for volume, change in ((old, self.volumes_by_claim.discard), (new, self.volumes_by_claim.add)):
+            if volume is not None:
+                ref = volume.spec.claim_ref
+                change("" if ref is None else f"{ref.namespace}/{ref.name}", volume.name)
         for name in {volume.name for volume in (old, new) if volume is not None}:
             for claim_key in self.claims_by_volume.get(name, ()):
                 self._touch_users(claim_key)

@@ -25,9 +25,12 @@ class PodQuery(NamedTuple):
     def selects(self, group: PodGroup) -> bool:
         return (self.namespaces is None or group.namespace in self.namespaces) and self.selector.matches(group.labels)
 
+    def selects_pod(self, pod: Pod) -> bool:
+        return self.selects(pod.group) and (self.count_terminating or not pod.terminating)
+
 
 class Usage(Generic[Item]):
-    """Where host ports or disks are in use, filed under their first two fields: only those that share them can clash."""
+    """Where host ports or disks are in use. Only those that agree in their first two fields can clash."""
 
     def __init__(self) -> None:
         self._families: dict[Hashable, dict[Item, Counts]] = {}
@@ -86,9 +89,16 @@ class PodIndex:
                 self._unfile(old)
             if new is not None:
                 self._file(new)
-        elif old.node_name == new.node_name:
-            if old.held is new.held and old.finished == new.finished and old.terminating == new.terminating:
-                return
+        elif (
+            old.node_name == new.node_name
+            and old.held is new.held
+            and old.finished == new.finished
+            and old.metadata.deletion_timestamp == new.metadata.deletion_timestamp
+        ):
+            # Start times order the victims of preemption, which are cached by row.
+            if old.status.start_time != new.status.start_time and (row := self.row_of(new)) is not None:
+                self._nodes.resources.touch(row)
+            return
         if old is not None and old.node_name:
             self.by_node.discard(old.node_name, old.key)
             self.charge(old, -1)

@@ -35,7 +35,7 @@ class SelectorIndex(Generic[V]):
             for rule in selector.requirements
             if rule.operator == "In"
         ]
-        anchors = min(choices, key=self._crowding) if choices else [(namespace, None, None)]
+        anchors: list[_Anchor] = min(choices, key=self._crowding) if choices else [(namespace, None, None)]
         entry = self._entries[key] = _Entry(namespaces, selector, anchors)
         for anchor in anchors:
             self._buckets.setdefault(anchor, {})[key] = entry

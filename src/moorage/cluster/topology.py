@@ -21,6 +21,7 @@ class Domains:
         self.codes = codes  # (rows,)
         self.size = len(values)
         self.member: Mask = codes < self.size
+        self.member_count = int(np.count_nonzero(self.member))
         self._expanded: Cache[tuple[bytes, str], Array] = Cache(32)
 
     @classmethod
@@ -32,6 +33,13 @@ class Domains:
     def within(self, mask: Mask) -> "Domains":
         """Return the same domains, with the rows outside the mask in none of them."""
         return Domains(self.values, np.where(mask, self.codes, self.size))
+
+    @cached_property
+    def or_empty(self) -> "Domains":
+        """The same, but rows without the label join any that have it empty, as they do in a Go map."""
+        if "" not in self.values:
+            return self
+        return Domains(self.values, np.where(self.member, self.codes, self.values.index("")))
 
     @cached_property
     def code_list(self) -> list[int]:
@@ -50,7 +58,7 @@ class Domains:
 
     @cached_property
     def one_row_each(self) -> bool:
-        return bool(np.count_nonzero(self.member) == np.count_nonzero(self.occupied))
+        return bool(self.member_count == np.count_nonzero(self.occupied))
 
     @cached_property
     def _masks(self) -> Mask:

@@ -1,0 +1,90 @@
+"""One decision, node by node: every failing rule and every score."""
+
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from moorage.api.pod import Pod
+from moorage.cluster.arrays import ALL_ROWS, Mask
+from moorage.scheduler.filtering import Filters, Refused, passing, refusals
+from moorage.scheduler.plugin import PluginError, Refusal
+from moorage.scheduler.scheduler import Scheduler
+from moorage.scheduler.scoring import run_scorers
+
+
+class NodeVerdict(Struct, frozen=True, gc=False):
+    name: str
+    feasible: bool
+    reasons: list[str]
+    scores: dict[str, int]  # weighted; empty if the node was not scored
+    total: int
+
+
+class Screening(NamedTuple):
+    """The filters' verdict on all nodes. The plugins' states in it are valid until the cluster changes."""
+
+    filters: Filters
+    feasible: Mask
+    refused: list[Refused]  # every failing rule, not only the first on each node
+
+
+def screen(scheduler: Scheduler, pod: Pod) -> Screening:
+    """Filter every node for an unplaced pod that the scheduler handles. Raises PluginError."""
+    present = scheduler.cluster.nodes.present
+    filters = scheduler.cycle.filters(scheduler.profile_of(pod), pod)
+    verdicts = filters.run(ALL_ROWS) if len(present) else []
+    refused = [Refused(plugin, None, 0, Refusal((reason,), False), present) for plugin, reason in filters.rejections]
+    refused += refusals(verdicts, present, first_only=False)
+    feasible = passing(verdicts, present if filters.allowed is None else present & filters.allowed)
+    if filters.allowed is not None and (passed_over := passing(verdicts, present & ~filters.allowed)).any():
+        refusal = Refusal((filters.narrowing_reason,), resolvable=False)
+        refused.append(Refused(filters.narrowed_by[0], None, 0, refusal, passed_over))
+    return Screening(filters, np.zeros_like(feasible) if filters.rejections else feasible, refused)
+
+
+def weighted_scores(scheduler: Scheduler, pod: Pod, feasible: Mask) -> dict[str, list[int]]:
+    """Return each plugin's weighted score by row. As upstream, a lone feasible node is not scored."""
+    if np.count_nonzero(feasible) < 2:
+        return {}
+    return {
+        plugin.name: (np.where(feasible, values, 0).astype(np.int64) * weight).tolist()
+        for plugin, weight, values in run_scorers(scheduler.profile_of(pod), pod, feasible)
+    }
+
+
+def best_nodes(scheduler: Scheduler, pod: Pod) -> list[str]:
+    """Return all the nodes that tie for first place, any of which kube-scheduler may choose."""
+    feasible = screen(scheduler, pod).feasible
+    if not feasible.any():
+        return []
+    totals = np.zeros(len(feasible))
+    if np.count_nonzero(feasible) > 1:
+        for _, weight, values in run_scorers(scheduler.profile_of(pod), pod, feasible):
+            totals += values * weight
+    return scheduler.cluster.nodes.names(feasible & (totals == totals[feasible].max()))
+
+
+def explain(scheduler: Scheduler, pod: Pod, scored: Mask | None = None) -> list[NodeVerdict]:
+    """Return a verdict for each node, by name. `scored` is the attempt's sample, if it scored only some."""
+    nodes = scheduler.cluster.nodes
+    if not scheduler.handles(pod):
+        return []
+    try:
+        _, feasible, refused = screen(scheduler, pod)
+        scored = feasible if scored is None else scored
+        scores = weighted_scores(scheduler, pod, scored)
+    except PluginError:
+        return []
+    reasons: list[dict[str, None]] = [{} for _ in range(nodes.size)]
+    for group in refused:
+        texts = dict.fromkeys(group.refusal.reasons)
+        for row in np.flatnonzero(group.mask).tolist():
+            reasons[row].update(texts)
+    verdicts = []
+    for row in nodes.rows_by_name.tolist():
+        own = {name: values[row] for name, values in scores.items()} if scores and scored[row] else {}
+        verdicts.append(
+            NodeVerdict(nodes.node(row).name, bool(feasible[row]), list(reasons[row]), own, sum(own.values()))
+        )
+    return verdicts

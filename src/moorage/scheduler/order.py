@@ -1,0 +1,74 @@
+"""Orders over nodes that depend on their names and the seed, never on their rows."""
+
+from hashlib import blake2b
+from itertools import chain, zip_longest
+
+import numpy as np
+
+from moorage.api.meta import BETA_REGION, BETA_ZONE, REGION, ZONE
+from moorage.cluster.arrays import Indices, Mask, Vector
+from moorage.cluster.nodes import NodeTable
+
+_ALWAYS_SCORED = 100
+
+
+class TieBreak:
+    """kube-scheduler draws among equal nodes at random; here the seed shuffles the nodes once."""
+
+    def __init__(self, nodes: NodeTable, seed: int) -> None:
+        self._nodes, self._salt = nodes, f"{seed}/"
+
+    @property
+    def fractions(self) -> Vector:
+        """For each row, a distinct number between 0 and 1 to add to its total. The larger one wins a tie."""
+        return self._nodes.from_names(self._fractions)
+
+    def _fractions(self) -> Vector:
+        def digest(name: str) -> bytes:
+            return blake2b((self._salt + name).encode(errors="replace"), digest_size=12).digest()
+
+        row_of = self._nodes.row_of
+        fractions = np.zeros(self._nodes.size)
+        fractions[[row_of[name] for name in sorted(row_of, key=digest)]] = np.arange(1, len(row_of) + 1)
+        return fractions / float(1 << len(row_of).bit_length())
+
+    def shuffled(self, mask: Mask) -> Indices:
+        """Return the rows of the mask, those that win ties first."""
+        order = self._nodes.from_names(self._order)
+        return order[mask[order]]
+
+    def _order(self) -> Indices:
+        return np.argsort(-self.fractions)
+
+
+class Sampler:
+    """kube-scheduler's way to score only some of the feasible nodes: the next ones in a circle through the zones."""
+
+    def __init__(self, nodes: NodeTable) -> None:
+        self._nodes = nodes
+
+    @staticmethod
+    def wanted(node_count: int, percentage: int) -> int:
+        """Return how many feasible nodes are scored. A percentage of 0 is kube-scheduler's adaptive default."""
+        percentage = percentage or max(5, 50 - node_count // 125)
+        return min(node_count, max(_ALWAYS_SCORED, node_count * percentage // 100))
+
+    def sample(self, feasible: Mask, allowed: Mask, percentage: int, offset: int) -> tuple[Mask, int]:
+        """Return the nodes to score, and how many nodes the scan went past."""
+        circle = self._nodes.derived(self._circle)
+        circle = circle[allowed[circle]]
+        circle = np.roll(circle, -offset)
+        hits, wanted = np.flatnonzero(feasible[circle]), self.wanted(len(circle), percentage)
+        if len(hits) <= wanted:
+            return feasible, len(circle)
+        kept = np.zeros_like(feasible)
+        kept[circle[hits[:wanted]]] = True
+        return kept, int(hits[wanted])
+
+    def _circle(self) -> Indices:
+        zones: dict[tuple[str, str], list[int]] = {}
+        for row in self._nodes.rows_by_name.tolist():
+            labels = self._nodes.node(row).labels
+            zone = labels.get(BETA_REGION, labels.get(REGION, "")), labels.get(BETA_ZONE, labels.get(ZONE, ""))
+            zones.setdefault(zone, []).append(row)
+        return np.array([row for row in chain(*zip_longest(*zones.values())) if row is not None], dtype=np.intp)

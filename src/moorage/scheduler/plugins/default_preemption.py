@@ -1,0 +1,101 @@
+from collections import Counter
+from collections.abc import Hashable
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from moorage.cluster.arrays import Indices, Mask
+from moorage.cluster.cache import Cache
+from moorage.scheduler.attempt import Failure, Preemption, Remedy, Tally
+from moorage.scheduler.plugin import Plugin, PluginArgs
+from moorage.scheduler.preemption import Candidate, Outcome, try_rows
+
+_PREFIX = "preemption: "
+
+
+class DefaultPreemptionArgs(PluginArgs, frozen=True):
+    min_candidate_nodes_percentage: Annotated[int, Meta(ge=0, le=100)] = 10
+    min_candidate_nodes_absolute: Annotated[int, Meta(ge=0)] = 100
+
+    def __post_init__(self) -> None:
+        if not self.min_candidate_nodes_percentage and not self.min_candidate_nodes_absolute:
+            raise ValueError("minCandidateNodesPercentage and minCandidateNodesAbsolute cannot both be zero")
+
+
+class DefaultPreemption(Plugin):
+    """Makes room for a pod by deleting pods of lower priority from one node."""
+
+    Args = DefaultPreemptionArgs
+    idle_points = ("preEnqueue",)
+
+    def setup(self) -> None:
+        self._outcomes: Cache[Hashable, tuple[dict[int, Outcome], int]] = Cache(32)
+
+    def post_filter(self, failure: Failure) -> Remedy:
+        if failure.pod.spec.preemption_policy == "Never":
+            return Remedy(None, _PREFIX, "not eligible due to preemptionPolicy=Never.")
+        if self._awaits_victims(failure):
+            return Remedy(None, _PREFIX, "not eligible due to a terminating pod on the nominated node.")
+        rows = failure.tie_break.shuffled(failure.resolvable & self._holds_lower_priority(failure.pod.spec.priority))
+        resolvable = int(np.count_nonzero(failure.resolvable))
+        outcomes = self._search(failure, rows, resolvable)
+        candidates = [(outcome.rank, index) for index, outcome in enumerate(outcomes) if isinstance(outcome, Candidate)]
+        if candidates:
+            _, index = min(candidates)
+            best = outcomes[index]
+            assert isinstance(best, Candidate)
+            return Remedy(Preemption(self.nodes.node(rows[index]).name, best.victims, best.budget_violations))
+        reasons = Counter(reason for outcome in outcomes for reason in outcome if isinstance(reason, str))
+        reasons["No preemption victims found for incoming pod"] = resolvable - len(rows)
+        reasons["Preemption is not helpful for scheduling"] = len(self.nodes) - resolvable
+        return Remedy(None, _PREFIX, Tally(len(self.nodes), reasons), clears_nomination=True)
+
+    def _awaits_victims(self, failure: Failure) -> bool:
+        node_name = failure.nominations.nodes.get(failure.pod.key)
+        row = self.nodes.row_of.get(node_name)
+        if row is None or not failure.resolvable[row]:
+            return False
+        lower = (pod for pod in self.cluster.pods_on(node_name) if pod.spec.priority < failure.pod.spec.priority)
+        return any(failure.nominations.is_being_preempted(pod) for pod in lower if not pod.finished)
+
+    def _holds_lower_priority(self, priority: int) -> Mask:
+        mask = self.nodes.mask_of(())
+        for level, counts in self.cluster.index.priorities.items():
+            if level < priority:
+                mask |= self.cluster.dense.per_node(counts) > 0
+        return mask
+
+    def _search(self, failure: Failure, rows: Indices, resolvable: int) -> list[Outcome]:
+        """Try the rows in order until there are enough candidates and one of them breaks no budget."""
+        if not len(rows):
+            return []
+        enough = max(
+            resolvable * self.args.min_candidate_nodes_percentage // 100, self.args.min_candidate_nodes_absolute, 1
+        )
+        known = self._known(failure)
+        outcomes: list[Outcome] = []
+        found, any_clean = 0, False
+        while len(outcomes) < len(rows) and not (found >= enough and any_clean):
+            batch = rows[len(outcomes) : len(outcomes) + (enough - found if any_clean else enough)].tolist()
+            if new := [row for row in batch if row not in known]:
+                tried = try_rows(self.cluster, failure.pod, failure.filters, np.array(new, dtype=np.intp))
+                known.update(zip(new, tried, strict=True))
+            outcomes += map(known.__getitem__, batch)
+            violations = [o.budget_violations for o in outcomes[-len(batch) :] if isinstance(o, Candidate)]
+            found, any_clean = found + len(violations), any_clean or 0 in violations
+        return outcomes
+
+    def _known(self, failure: Failure) -> dict[int, Outcome]:
+        """Return the outcomes found for a like pod, on the rows that have not changed since."""
+        pod, resources = failure.pod, self.nodes.resources
+        plugins = tuple(dict.fromkeys(plugin for plugin, _ in failure.filters.checks))
+        if pod.key in failure.nominations.nodes or not all(plugin.node_local for plugin in plugins):
+            return {}
+        key = pod.spec, pod.group, plugins, self.nodes.version, self.cluster.versions["PodDisruptionBudget"]
+        known, clock = self._outcomes.get(key, ({}, resources.clock))
+        touched = resources.touched_since(clock)
+        for row in list(known) if touched is None else touched.tolist():
+            known.pop(row, None)
+        self._outcomes.put(key, (known, resources.clock))
+        return known

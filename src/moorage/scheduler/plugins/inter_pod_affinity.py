@@ -1,0 +1,195 @@
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from msgspec import Meta
+
+from moorage.api.affinity import NO_AFFINITY
+from moorage.api.pod import Pod
+from moorage.cluster.arrays import Array, Indices, Mask, Rows, Vector
+from moorage.cluster.cache import Cache
+from moorage.cluster.counts import Counts
+from moorage.cluster.pods import PodQuery
+from moorage.cluster.terms import PodTerms, Rule, Term, terms_of
+from moorage.scheduler.plugin import MAX_SCORE, Event, Plugin, PluginArgs, Refusal, Rejected
+from moorage.scheduler.vectors import as_codes, first_failure, largest, smallest, tally
+
+AFFINITY, ANTI_AFFINITY, EXISTING_ANTI_AFFINITY = 1, 2, 3
+_REASONS = {
+    AFFINITY: "node(s) didn't match pod affinity rules",
+    ANTI_AFFINITY: "node(s) didn't match pod anti-affinity rules",
+    EXISTING_ANTI_AFFINITY: "node(s) didn't satisfy existing pods anti-affinity rules",
+}
+
+
+class InterPodAffinityArgs(PluginArgs, frozen=True):
+    hard_pod_affinity_weight: Annotated[int, Meta(ge=0, le=100)] = 1
+    ignore_preferred_terms_of_existing_pods: bool = False
+
+
+class State(NamedTuple):
+    pod: Pod
+    terms: PodTerms
+    repelled_by: dict[Rule, Counts]  # other pods' required anti-affinity that matches this pod
+    changes: dict[PodQuery | Rule, Vector]  # what-if changes to the counts
+
+
+class Pull(NamedTuple):
+    """Points for every counted pod in a node's domain."""
+
+    counts: Counts
+    topology_key: str
+    weight: int
+
+
+class InterPodAffinity(Plugin):
+    """Places pods near or away from other pods, by their own terms and by those of the others."""
+
+    Args = InterPodAffinityArgs
+    wakes_on = Event.NODE | Event.POD_PLACED | Event.POD_GONE | Event.LABELS
+
+    def setup(self) -> None:
+        self._queries: Cache[tuple[tuple[Term, ...], int], PodQuery] = Cache(4096)
+
+    def query(self, *terms: Term) -> PodQuery:
+        """Return the pods that match all of these terms of an incoming pod."""
+        key = terms, self.cluster.versions["Namespace"]
+        query = self._queries.get(key)
+        if query is None:
+            scopes = [scope for term in terms if (scope := self._namespaces(term)) is not None]
+            selector = terms[0].selector
+            for term in terms[1:]:
+                selector &= term.selector
+            query = self._queries.put(key, PodQuery(frozenset.intersection(*scopes) if scopes else None, selector))
+        return query
+
+    def _namespaces(self, term: Term) -> frozenset[str] | None:
+        if term.namespace_selector is None:
+            return term.namespaces
+        # Upstream also tries an incoming pod's selector on no labels at all, so NotIn covers every namespace.
+        if term.namespace_selector.matches({}):
+            return None
+        namespaces = self.cluster.objects("Namespace").values()
+        return term.namespaces | {ns.name for ns in namespaces if term.namespace_selector.matches(ns.labels)}
+
+    def _covers(self, term: Term, namespace: str) -> bool:
+        """Whether a placed pod's term applies to pods of this namespace."""
+        if namespace in term.namespaces or term.namespace_selector is None:
+            return namespace in term.namespaces
+        found = self.cluster.get("Namespace", namespace)
+        return term.namespace_selector.matches(found.labels if found else {})
+
+    def rules_about(self, pod: Pod) -> Iterator[tuple[Rule, Counts]]:
+        """Yield the affinity rules of placed pods that match this pod, each with where those pods are."""
+        for entry in self.cluster.index.rules.matching(pod.group):
+            if self._covers(entry[0].term, pod.metadata.namespace):
+                yield entry
+
+    def repulsions(self, holder: Pod, pod: Pod) -> list[Rule]:
+        """Return the required anti-affinity rules by which `holder` keeps `pod` away."""
+        return [
+            Rule(term, -1)
+            for term in terms_of(holder.spec.affinity, holder.namespace).anti_affinity
+            if term.selector.matches(pod.labels) and self._covers(term, pod.namespace)
+        ]
+
+    def pre_filter(self, pod: Pod) -> State | None:
+        if pod.spec.affinity is NO_AFFINITY and not self.cluster.index.rules.matching(pod.group):
+            return None
+        terms = terms_of(pod.spec.affinity, pod.metadata.namespace)
+        if not terms.valid:
+            raise Rejected("parsing pod: a pod affinity term has an invalid selector")
+        repelled_by = {rule: counts for rule, counts in self.rules_about(pod) if rule.weight is None and rule.sign < 0}
+        return State(pod, terms, repelled_by, {}) if terms.affinity or terms.anti_affinity or repelled_by else None
+
+    def adjust(self, state: State, pods: Sequence[Pod], rows: Indices, sign: int) -> State:
+        terms, changes, size = state.terms, dict(state.changes), self.nodes.size
+        queries = {self.query(term) for term in terms.anti_affinity}
+        for query in queries | {self.query(*terms.affinity)} if terms.affinity else queries:
+            changes[query] = tally(changes.get(query), size, pods, rows, sign, query.selects_pod)
+        rules = {pod: self.repulsions(pod, state.pod) for pod in pods if pod.spec.affinity is not NO_AFFINITY}
+        repelled_by = dict(state.repelled_by)
+        for rule in {rule for found in rules.values() for rule in found}:
+            changes[rule] = tally(changes.get(rule), size, pods, rows, sign, partial(_occurrences, rules, rule))
+            repelled_by.setdefault(rule, Counts())
+        return State(state.pod, terms, repelled_by, changes)
+
+    def _near(self, counts: Counts, key: str, rows: Rows, change: Vector | None) -> Mask:
+        """Return the rows whose domain holds a counted pod."""
+        domains, dense = self.nodes.domains(key), self.cluster.dense
+        if change is not None:
+            near = dense.per_domain(counts, domains)[domains.codes[rows]] + change[rows] > 0
+        elif domains.one_row_each:
+            near = dense.per_node(counts)[rows] > 0
+        else:
+            near = domains.expand(dense.per_domain(counts, domains) > 0)[rows]
+        return near & domains.member[rows]
+
+    def filter(self, state: State, rows: Rows) -> Array:
+        codes = as_codes(~self._attracted(state, rows)) if state.terms.affinity else None
+        for term in state.terms.anti_affinity:
+            query = self.query(term)
+            near = self._near(self.cluster.index.counts(query), term.topology_key, rows, state.changes.get(query))
+            codes = first_failure(codes, as_codes(near) * np.uint8(ANTI_AFFINITY))
+        for rule, counts in state.repelled_by.items():
+            near = self._near(counts, rule.term.topology_key, rows, state.changes.get(rule))
+            codes = first_failure(codes, as_codes(near) * np.uint8(EXISTING_ANTI_AFFINITY))
+        assert codes is not None
+        return codes
+
+    def _attracted(self, state: State, rows: Rows) -> Mask:
+        query = self.query(*state.terms.affinity)
+        counts, change = self.cluster.index.counts(query), state.changes.get(query)
+        near = first_of_its_kind = self.nodes.present[rows]
+        for term in state.terms.affinity:
+            domains = self.nodes.domains(term.topology_key)
+            near = near & self._near(counts, term.topology_key, rows, change)
+            anywhere = self.cluster.dense.per_domain(counts, domains)[:-1].sum()
+            nowhere = anywhere == 0 if change is None else anywhere + change[rows] == 0
+            first_of_its_kind = first_of_its_kind & domains.member[rows] & nowhere
+        # A pod that wants the company of its own kind may be the first, or none could ever start.
+        return near | first_of_its_kind if query.selects(state.pod.group) else near
+
+    def refusal(self, state: State, code: int) -> Refusal:
+        return Refusal((_REASONS[code],), resolvable=code != AFFINITY)
+
+    def pre_score(self, pod: Pod, feasible: Mask) -> list[Pull] | None:
+        index = self.cluster.index
+        if pod.spec.affinity is NO_AFFINITY and not index.rules.matching(pod.group):
+            return None
+        preferred = terms_of(pod.spec.affinity, pod.metadata.namespace).preferred
+        if not preferred and self.args.ignore_preferred_terms_of_existing_pods:
+            return None
+        pulls = [Pull(index.counts(self.query(term)), term.topology_key, weight) for term, weight in preferred]
+        for rule, counts in self.rules_about(pod):
+            if rule.weight is not None:
+                pulls.append(Pull(counts, rule.term.topology_key, rule.sign * rule.weight))
+            elif rule.sign > 0:
+                pulls.append(Pull(counts, rule.term.topology_key, self.args.hard_pod_affinity_weight))
+        return [pull for pull in pulls if pull.weight and pull.counts.rows] or None
+
+    def score(self, state: list[Pull], feasible: Mask) -> Vector | int:
+        points: dict[str, Vector] = {}
+        for counts, key, weight in state:
+            more = self.cluster.dense.per_domain(counts, self.nodes.domains(key)) * float(weight)
+            more[-1] = 0.0
+            points[key] = points[key] + more if key in points else more
+        if len(points) > 1:
+            total = sum((values.take(self.nodes.domains(key).codes) for key, values in points.items()), np.zeros(1))
+            return _normalized(total, feasible)
+        # With one key, nodes of a domain score alike, so normalise over the domains.
+        ((key, values),) = points.items()
+        domains = self.nodes.domains(key)
+        scores = _normalized(values, domains.reached_by(feasible))
+        return scores if isinstance(scores, int) else domains.expand(scores)
+
+
+def _occurrences(rules: dict[Pod, list[Rule]], rule: Rule, pod: Pod) -> int:
+    return rules[pod].count(rule) if pod in rules else 0
+
+
+def _normalized(points: Vector, mask: Mask) -> Vector | int:
+    least, most = smallest(points, mask), largest(points, mask)
+    # Upstream divides first, so 29 out of 100 scores 28.
+    return np.floor((points - least) / (most - least) * float(MAX_SCORE)) if most > least else 0

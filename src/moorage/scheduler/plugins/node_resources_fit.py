@@ -1,0 +1,174 @@
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+from msgspec import Meta
+
+from moorage.api.pod import Pod
+from moorage.api.quantity import CPU, MEMORY, PODS, is_extended, is_scalar
+from moorage.api.requests import Amounts, Demand
+from moorage.cluster.arrays import Array, Indices, Mask, Rows, Vector
+from moorage.cluster.resources import NON_ZERO, Patched
+from moorage.scheduler.plugin import MAX_SCORE, Event, Plugin, PluginArgs, Refusal
+from moorage.scheduler.vectors import percent
+
+# A code has one bit for each resource that is short, above a bit for "more than the whole node has".
+_TOO_LARGE, _FIRST_RESOURCE = 1, 2
+
+
+class ResourceWeight(PluginArgs, frozen=True):
+    name: str
+    weight: Annotated[int, Meta(ge=0, le=100)] = 1
+
+
+DEFAULT_RESOURCES = (ResourceWeight(CPU), ResourceWeight(MEMORY))
+
+
+class ShapePoint(PluginArgs, frozen=True):
+    utilization: Annotated[int, Meta(ge=0, le=100)] = 0
+    score: Annotated[int, Meta(ge=0, le=10)] = 0
+
+
+class RequestedToCapacityRatio(PluginArgs, frozen=True):
+    shape: Annotated[tuple[ShapePoint, ...], Meta(min_length=1)]
+
+    def __post_init__(self) -> None:
+        if any(a.utilization >= b.utilization for a, b in pairwise(self.shape)):
+            raise ValueError("utilization values must be sorted in increasing order")
+
+    def at(self, utilization: int) -> int:
+        if utilization <= self.shape[0].utilization:
+            return 10 * self.shape[0].score
+        for a, b in pairwise(self.shape):
+            if utilization <= b.utilization:
+                # int() cuts toward zero as Go does, which differs from // on a falling segment.
+                rise = 10 * (b.score - a.score) * (utilization - a.utilization)
+                return 10 * a.score + int(rise / (b.utilization - a.utilization))
+        return 10 * self.shape[-1].score
+
+
+class ScoringStrategy(PluginArgs, frozen=True):
+    type: Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"]
+    resources: tuple[ResourceWeight, ...] = ()
+    requested_to_capacity_ratio: RequestedToCapacityRatio | None = None
+
+    def __post_init__(self) -> None:
+        if self.type == "RequestedToCapacityRatio" and self.requested_to_capacity_ratio is None:
+            raise ValueError("RequestedToCapacityRatio needs requestedToCapacityRatio.shape")
+
+
+class NodeResourcesFitArgs(PluginArgs, frozen=True):
+    ignored_resources: tuple[str, ...] = ()
+    ignored_resource_groups: tuple[str, ...] = ()
+    scoring_strategy: ScoringStrategy = ScoringStrategy("LeastAllocated")
+
+    def __post_init__(self) -> None:
+        if any("/" in group for group in self.ignored_resource_groups):
+            raise ValueError("resource group name can't contain '/'")
+
+
+class State(NamedTuple):
+    demand: Demand
+    taken: Vector | None = None  # what-if changes, with shape (wanted resources, rows)
+
+
+def scored_resources(configured: Sequence[ResourceWeight], wanted: Amounts) -> list[tuple[str, int, int]]:
+    """Return (resource, weight, the pod's request) for the configured resources that count for this pod."""
+    amounts = dict(wanted)
+    return [
+        (resource.name, resource.weight or 1, amounts.get(resource.name, 0))
+        for resource in configured or DEFAULT_RESOURCES
+        if resource.name != PODS and (resource.name in amounts or not is_scalar(resource.name))
+    ]
+
+
+class NodeResourcesFit(Plugin):
+    """Keeps a pod off nodes without room for it, and scores nodes by how full they would be."""
+
+    Args = NodeResourcesFitArgs
+    wakes_on = Event.NODE
+    node_local = True
+
+    def setup(self) -> None:
+        self._strategy: ScoringStrategy = self.args.scoring_strategy
+        ratio = self._strategy.requested_to_capacity_ratio
+        self._curve = None
+        if ratio and self._strategy.type == "RequestedToCapacityRatio":
+            self._curve = np.array([ratio.at(used) for used in range(MAX_SCORE + 1)], dtype=np.float64)
+        self._codes = Patched(self.nodes.resources, self._shortages)
+        self._scores = Patched(self.nodes.resources, self._fullness)
+
+    def wanted(self, demand: Demand) -> Amounts:
+        """Return what the pod needs of a node, a pod slot included."""
+        requests = demand.requests
+        if self.args.ignored_resources or self.args.ignored_resource_groups:
+            requests = tuple(request for request in requests if not self._ignores(request[0]))
+        return ((PODS, 1), *requests)
+
+    def _ignores(self, resource: str) -> bool:
+        listed = resource in self.args.ignored_resources or resource.split("/")[0] in self.args.ignored_resource_groups
+        return listed and is_extended(resource)
+
+    def pre_filter(self, pod: Pod) -> State:
+        return State(pod.spec.demand)
+
+    def adjust(self, state: State, pods: Sequence[Pod], rows: Indices, sign: int) -> State:
+        resources = [resource for resource, _ in self.wanted(state.demand)]
+        distinct: dict[Demand, int] = {}
+        which = [distinct.setdefault(pod.held, len(distinct)) for pod in pods]
+        table = [[1 if resource == PODS else held.get(resource) for held in distinct] for resource in resources]
+        amounts = np.array(table, dtype=np.float64)[:, which] * sign
+        taken = np.array([np.bincount(rows, line, self.nodes.size) for line in amounts], dtype=np.float64)
+        return State(state.demand, taken if state.taken is None else taken + state.taken)
+
+    def filter(self, state: State, rows: Rows) -> Array:
+        if state.taken is None:
+            return self._codes[state.demand][rows]
+        return self._shortages(state.demand, rows, state.taken)
+
+    def _shortages(self, demand: Demand, rows: Rows, taken: Vector | None = None) -> Array:
+        wanted = self.wanted(demand)
+        length = self.nodes.size if isinstance(rows, slice) else len(rows)
+        codes = np.zeros(length, dtype=np.uint8 if len(wanted) < 8 else object)
+        for index, (resource, amount) in enumerate(wanted):
+            column = self.nodes.resources.column(resource)
+            free = column.free[rows] if taken is None else column.free[rows] - taken[index][rows]
+            short = free < float(amount)
+            if np.count_nonzero(short):
+                codes |= short.astype(codes.dtype) * (_FIRST_RESOURCE << index)
+                if resource != PODS:
+                    codes |= (column.allocatable[rows] < float(amount)).view(np.uint8)
+        return codes
+
+    def short_of(self, state: State, code: int) -> list[str]:
+        return [name for index, (name, _) in enumerate(self.wanted(state.demand)) if code & _FIRST_RESOURCE << index]
+
+    def refusal(self, state: State, code: int) -> Refusal:
+        reasons = ("Too many pods" if name == PODS else f"Insufficient {name}" for name in self.short_of(state, code))
+        return Refusal(tuple(reasons), resolvable=not code & _TOO_LARGE)
+
+    def pre_score(self, pod: Pod, feasible: Mask) -> Demand:
+        return pod.spec.demand
+
+    def score(self, state: Demand, feasible: Mask) -> Vector:
+        return self._scores[state]
+
+    def _fullness(self, demand: Demand, rows: Rows) -> Vector:
+        total = np.zeros(self.nodes.size if isinstance(rows, slice) else len(rows))
+        weights: Array | float = 0.0
+        for resource, weight, amount in scored_resources(self._strategy.resources, demand.scoring):
+            column = self.nodes.resources.column(NON_ZERO.get(resource, resource))
+            allocatable, left = column.allocatable[rows], np.maximum(column.free[rows] - float(amount), 0.0)
+            counts: Array | float = float(weight)
+            if np.count_nonzero(allocatable) < len(allocatable):
+                # A node that lacks the resource leaves it out, weight and all.
+                counts, allocatable = (allocatable > 0) * counts, np.maximum(allocatable, 1.0)
+            score = percent(left if self._strategy.type == "LeastAllocated" else allocatable - left, allocatable)
+            if self._curve is not None:
+                score = self._curve.take(score.astype(np.intp), mode="clip")
+                counts = (score > 0) * counts
+            total += score if isinstance(counts, float) and counts == 1 else score * counts
+            weights = weights + counts
+        total /= max(weights, 1.0) if isinstance(weights, float) else np.maximum(weights, 1.0)
+        return np.floor(total if self._curve is None else total + 0.5)

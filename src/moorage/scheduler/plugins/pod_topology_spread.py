@@ -1,0 +1,237 @@
+import math
+from collections.abc import Sequence
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+from msgspec import Meta
+
+from moorage.api.affinity import Toleration, TopologySpreadConstraint
+from moorage.api.meta import HOSTNAME, ZONE
+from moorage.api.pod import NodeRules, Pod, PodGroup
+from moorage.api.selectors import EVERYTHING, NOTHING, Selector, compile_selector
+from moorage.api.workloads import ReplicaSet, ReplicationController, StatefulSet
+from moorage.cluster.arrays import Array, Indices, Mask, Rows, Vector
+from moorage.cluster.cluster import Cluster
+from moorage.cluster.pods import PodQuery
+from moorage.cluster.topology import Domains
+from moorage.scheduler.plugin import MAX_SCORE, Event, Plugin, PluginArgs, Refusal
+from moorage.scheduler.vectors import as_codes, first_failure, largest, percent, smallest, tally
+
+HARD, SOFT = "DoNotSchedule", "ScheduleAnyway"
+_SKEWED, _NO_LABEL = 1, 2
+_SPREAD_OWNERS = {"ReplicationController": "v1", "ReplicaSet": "apps/v1", "StatefulSet": "apps/v1"}
+_SYSTEM_DEFAULTS = (TopologySpreadConstraint(3, HOSTNAME, SOFT), TopologySpreadConstraint(5, ZONE, SOFT))
+
+
+class DefaultConstraint(PluginArgs, frozen=True):
+    max_skew: Annotated[int, Meta(gt=0)]
+    topology_key: Annotated[str, Meta(min_length=1)]
+    when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"]
+    min_domains: int | None = None
+    node_affinity_policy: Literal["Honor", "Ignore"] = "Honor"
+    node_taints_policy: Literal["Honor", "Ignore"] = "Ignore"
+    match_label_keys: tuple[str, ...] = ()  # accepted, and without effect upstream too
+
+    def as_constraint(self) -> TopologySpreadConstraint:
+        policies = self.node_affinity_policy, self.node_taints_policy
+        return TopologySpreadConstraint(
+            self.max_skew, self.topology_key, self.when_unsatisfiable, None, self.min_domains, *policies
+        )
+
+
+class PodTopologySpreadArgs(PluginArgs, frozen=True):
+    defaulting_type: Literal["System", "List"] = "System"
+    default_constraints: tuple[DefaultConstraint, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.default_constraints and self.defaulting_type == "System":
+            raise ValueError("defaultConstraints need defaultingType: List")
+        if len({(c.topology_key, c.when_unsatisfiable) for c in self.default_constraints}) < len(
+            self.default_constraints
+        ):
+            raise ValueError("two defaultConstraints have the same topologyKey and whenUnsatisfiable")
+
+
+class Spread(NamedTuple):
+    """One constraint, prepared for one kind of pod."""
+
+    constraint: TopologySpreadConstraint
+    selector: Selector
+    query: PodQuery  # the pods that count
+    selects_itself: bool
+    domains: Domains  # where each node is
+    eligible: Domains  # the same, for the nodes whose pods count
+
+
+class State(NamedTuple):
+    spreads: tuple[Spread, ...]
+    namespace: str
+    changes: tuple[Vector | None, ...] = ()  # what-if changes, one for each spread
+
+
+class Preference(NamedTuple):
+    spreads: tuple[Spread, ...]
+    keyed: Mask | None  # if some nodes are ignored for lack of a key, the others
+
+
+def default_selectors(cluster: Cluster, pod: Pod) -> tuple[Selector, ...]:
+    """Return the selectors of the pod's Services and controller, by which it is spread if it has no constraints."""
+    selectors = cluster.services.matching(pod.group)
+    reference = pod.metadata.controller
+    if reference is not None and _SPREAD_OWNERS.get(reference.kind) == reference.api_version:
+        owner = cluster.get(reference.kind, f"{pod.metadata.namespace}/{reference.name}")
+        if isinstance(owner, (ReplicaSet, StatefulSet, ReplicationController)):
+            return (*selectors, owner.selector)
+    return selectors
+
+
+def conjunction(selectors: Sequence[Selector]) -> Selector:
+    return Selector.of({}, *(rule for selector in selectors for rule in selector.requirements))
+
+
+class PodTopologySpread(Plugin):
+    """Spreads matching pods over topology domains."""
+
+    Args = PodTopologySpreadArgs
+    wakes_on = Event.NODE | Event.POD_PLACED | Event.LABELS
+
+    def setup(self) -> None:
+        self._system = self.args.defaulting_type == "System"
+        defaults = _SYSTEM_DEFAULTS if self._system else [c.as_constraint() for c in self.args.default_constraints]
+        self._defaults = {
+            action: tuple(c for c in defaults if c.when_unsatisfiable == action) for action in (HARD, SOFT)
+        }
+
+    def spreads(self, pod: Pod, action: str) -> Preference | None:
+        """Return the pod's constraints with this `whenUnsatisfiable`, or the defaults that stand in for them."""
+        spec = pod.spec
+        constraints, selectors = spec.topology_spread_constraints, None
+        if not constraints:
+            constraints = self._defaults[action]
+            if not constraints or not (selectors := default_selectors(self.cluster, pod)):
+                return None
+        return self.nodes.derived(
+            self._prepare, action, constraints, selectors, pod.group, spec.node_rules, spec.tolerations
+        )
+
+    def _prepare(
+        self,
+        action: str,
+        constraints: tuple[TopologySpreadConstraint, ...],
+        selectors: tuple[Selector, ...] | None,
+        group: PodGroup,
+        rules: NodeRules | None,
+        tolerations: tuple[Toleration, ...],
+    ) -> Preference | None:
+        constraints = tuple(c for c in constraints if c.when_unsatisfiable == action)
+        default = None if selectors is None else conjunction(selectors)
+        if not constraints or default == EVERYTHING:
+            return None
+        # Only under the system defaults does a node take part without having every key.
+        needed = () if default and self._system else tuple(c.topology_key for c in constraints)
+        spreads = []
+        for c in constraints:
+            selector = default or _own_selector(c, group)
+            query = PodQuery(frozenset((group.namespace,)), NOTHING if selector == EVERYTHING else selector, False)
+            honored_rules = rules if c.node_affinity_policy == "Honor" else None
+            honored_taints = tolerations if c.node_taints_policy == "Honor" else None
+            eligible = self.nodes.derived(self._eligible, c.topology_key, needed, honored_rules, honored_taints)
+            domains = self.nodes.domains(c.topology_key)
+            spreads.append(Spread(c, selector, query, selector.matches(group.labels), domains, eligible))
+        return Preference(tuple(spreads), self.nodes.derived(self._keyed, needed))
+
+    def _keyed(self, keys: tuple[str, ...]) -> Mask | None:
+        mask = self.nodes.present
+        for key in keys:
+            mask = mask & self.nodes.domains(key).member
+        return mask if np.count_nonzero(mask) < len(self.nodes) else None
+
+    def _eligible(
+        self, key: str, needed: tuple[str, ...], rules: NodeRules | None, tolerations: tuple[Toleration, ...] | None
+    ) -> Domains:
+        mask = self.nodes.admits(rules)
+        if (keyed := self.nodes.derived(self._keyed, needed)) is not None:
+            mask = mask & keyed
+        if tolerations is not None:
+            mask = mask & ~self.nodes.untolerated(tolerations)
+        return self.nodes.domains(key).or_empty.within(mask)
+
+    def counts(self, spread: Spread) -> Vector:
+        """Return the matching pods in each domain."""
+        return self.cluster.dense.per_domain(self.cluster.index.counts(spread.query), spread.eligible)
+
+    def pre_filter(self, pod: Pod) -> State | None:
+        prepared = self.spreads(pod, HARD)
+        return prepared and State(prepared.spreads, pod.metadata.namespace)
+
+    def adjust(self, state: State, pods: Sequence[Pod], rows: Indices, sign: int) -> State:
+        changes = []
+        for spread, earlier in zip(state.spreads, state.changes or [None] * len(state.spreads), strict=True):
+            # As upstream, here even terminating pods and an empty selector count.
+            query = PodQuery(frozenset((state.namespace,)), spread.selector)
+            change = tally(earlier, self.nodes.size, pods, rows, sign, query.selects_pod)
+            changes.append(change * spread.eligible.member)
+        return state._replace(changes=tuple(changes))
+
+    def filter(self, state: State, rows: Rows) -> Array:
+        codes = None
+        for index, spread in enumerate(state.spreads):
+            codes = first_failure(codes, self._codes(spread, rows, state.changes[index] if state.changes else None))
+        assert codes is not None
+        return codes
+
+    def _codes(self, spread: Spread, rows: Rows, change: Vector | None) -> Array:
+        counts, occupied = self.counts(spread), spread.eligible.occupied
+        enough_domains = np.count_nonzero(occupied) >= (spread.constraint.min_domains or 1)
+        least = smallest(counts, occupied) if enough_domains else 0.0
+        headroom = spread.constraint.max_skew - spread.selects_itself
+        if change is None:
+            per_domain = as_codes(counts > least + headroom)
+            per_domain[-1] = _NO_LABEL
+            return spread.domains.expand(per_domain)[rows]
+        domain = spread.domains.codes[rows]
+        here = counts[domain] + change[rows]
+        minimum: Vector | float = least
+        if enough_domains:
+            # Changing one domain leaves the minimum at that domain's new count or at the least of the others.
+            ranked = np.partition(np.append(counts[occupied], np.inf), 1)
+            minimum = np.minimum(here, np.where(occupied[domain] & (counts[domain] == least), ranked[1], least))
+        return np.where(spread.domains.member[rows], as_codes(here > minimum + headroom), np.uint8(_NO_LABEL))
+
+    def refusal(self, state: State, code: int) -> Refusal:
+        reason = "node(s) didn't match pod topology spread constraints"
+        return Refusal((reason if code == _SKEWED else f"{reason} (missing required label)",), code == _SKEWED)
+
+    def pre_score(self, pod: Pod, feasible: Mask) -> Preference | None:
+        return self.spreads(pod, SOFT)
+
+    def score(self, state: Preference, feasible: Mask) -> Vector | int:
+        judged = feasible if state.keyed is None else feasible & state.keyed
+        node_count = int(np.count_nonzero(judged))
+        if not node_count:
+            return 0
+        crowding = self._crowding(state.spreads[0], judged, node_count)
+        for spread in state.spreads[1:]:
+            crowding += self._crowding(spread, judged, node_count)
+        crowding += 0.5
+        np.floor(crowding, out=crowding)
+        most = largest(crowding, judged)
+        scores = percent(most + smallest(crowding, judged) - crowding, most) if most else MAX_SCORE
+        return scores if state.keyed is None else scores * state.keyed.astype(np.float64)
+
+    def _crowding(self, spread: Spread, judged: Mask, node_count: int) -> Vector:
+        domains, slack = spread.domains, spread.constraint.max_skew - 1.0
+        if spread.constraint.topology_key == HOSTNAME:
+            crowding = self.cluster.dense.per_node(self.cluster.index.counts(spread.query)) * math.log(node_count + 2)
+            if slack:
+                crowding += slack
+            return crowding if domains.member_count == len(self.nodes) else crowding * domains.member
+        domain_count = np.count_nonzero(domains.or_empty.reached_by(judged))
+        per_domain = self.counts(spread) * math.log(domain_count + 2) + slack
+        per_domain[-1] = 0.0
+        return per_domain.take(domains.codes)
+
+
+def _own_selector(constraint: TopologySpreadConstraint, group: PodGroup) -> Selector:
+    own = {key: group.labels[key] for key in constraint.match_label_keys if key in group.labels}
+    return compile_selector(constraint.label_selector) & Selector.of(own)

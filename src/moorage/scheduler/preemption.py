@@ -1,0 +1,89 @@
+"""Which pods must go from each node. All candidate nodes are tried at once, in lock step."""
+
+import math
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from moorage.api.meta import parse_time
+from moorage.api.pod import Pod
+from moorage.api.selectors import EVERYTHING, compile_selector
+from moorage.cluster.arrays import Indices
+from moorage.cluster.cluster import Cluster
+from moorage.scheduler.filtering import Filters, refusals
+
+
+class Candidate(NamedTuple):
+    rank: tuple[float, ...]  # the smallest is the best
+    victims: tuple[Pod, ...]  # the most important first
+    budget_violations: int
+
+
+Outcome = Candidate | tuple[str, ...]  # or the reasons that remain with all lower-priority pods gone
+
+
+def _started(pod: Pod) -> float:
+    return parse_time(pod.status.start_time) if pod.status.start_time else math.inf
+
+
+def _importance(pod: Pod) -> tuple[int, float, str]:
+    return -pod.spec.priority, _started(pod), pod.key
+
+
+def _violating(cluster: Cluster, pods: list[Pod]) -> set[Pod]:
+    """Return the pods whose loss would overdraw a budget, if all went in this order."""
+    spent: Counter[str] = Counter()
+    violating = set()
+    for pod in pods if cluster.budgets.values else ():
+        for budget in cluster.budgets.matching(pod.group) if pod.labels else ():
+            status = budget.status
+            if compile_selector(budget.spec.selector) == EVERYTHING or (status and pod.name in status.disrupted_pods):
+                continue
+            spent[budget.key] += 1
+            if spent[budget.key] > (status.disruptions_allowed if status else 0):
+                violating.add(pod)
+    return violating
+
+
+def _candidate(victims: list[Pod], violating: set[Pod]) -> Candidate:
+    victims.sort(key=_importance)
+    violations, top = len(violating.intersection(victims)), victims[0]
+    total = sum(victim.spec.priority + 2**31 for victim in victims)
+    return Candidate((violations, top.spec.priority, total, len(victims), -_started(top)), tuple(victims), violations)
+
+
+def try_rows(cluster: Cluster, preemptor: Pod, filters: Filters, rows: Indices) -> list[Outcome]:
+    """Return the outcome for each row. Each must hold a pod of lower priority."""
+    waiting: list[list[Pod]] = []  # for each row, the pods in the order in which they are offered their place back
+    violating: set[Pod] = set()
+    for row in rows.tolist():
+        on_node = cluster.pods_on(cluster.nodes.node(row).name)
+        lower = sorted(
+            (p for p in on_node if p.spec.priority < preemptor.spec.priority and not p.finished), key=_importance
+        )
+        if protected := _violating(cluster, lower):
+            lower.sort(key=lambda pod: pod not in protected)
+            violating |= protected
+        waiting.append(lower)
+    everyone = [pod for pods in waiting for pod in pods]
+    filters = filters.adjusted(everyone, np.repeat(rows, [len(pods) for pods in waiting]), -1)
+
+    hopeless: dict[int, tuple[str, ...]] = {}
+    for refused in refusals(filters.run(rows), np.ones(len(rows), dtype=np.bool_)):
+        hopeless.update(dict.fromkeys(np.flatnonzero(refused.mask).tolist(), refused.refusal.reasons))
+
+    victims: list[list[Pod]] = [[] for _ in waiting]
+    playing, turn = [index for index in range(len(rows)) if index not in hopeless], 0
+    while playing := [index for index in playing if turn < len(waiting[index])]:
+        returning, places = [waiting[index][turn] for index in playing], rows[playing]
+        filters = filters.adjusted(returning, places, 1)
+        if len(in_the_way := np.flatnonzero(~filters.passing(places))):
+            for position in in_the_way.tolist():
+                victims[playing[position]].append(returning[position])
+            filters = filters.adjusted([returning[position] for position in in_the_way], places[in_the_way], -1)
+        turn += 1
+    return [
+        _candidate(victims[index], violating) if victims[index] else hopeless.get(index, ())
+        for index in range(len(rows))
+    ]

@@ -1,0 +1,36 @@
+"""PreScore and Score for one pod."""
+
+import numpy as np
+
+from moorage.api.pod import Pod
+from moorage.cluster.arrays import Array, Mask, Vector
+from moorage.scheduler.plugin import Plugin, PluginError
+from moorage.scheduler.profile import Profile
+
+
+def run_scorers(profile: Profile, pod: Pod, feasible: Mask) -> list[tuple[Plugin, int, Array | int]]:
+    """Return the plugin, weight and unweighted values of each scorer that does not skip.
+
+    The values are valid on feasible rows, until the cluster changes.
+    """
+    scores = []
+    for plugin, weight in profile.scorers:
+        point = "preScore"
+        try:
+            if (state := plugin.pre_score(pod, feasible)) is not None:
+                point = "score"
+                scores.append((plugin, weight, plugin.score(state, feasible)))
+        except Exception as error:
+            raise PluginError(plugin, point, error) from error
+    return scores
+
+
+def best_row(profile: Profile, pod: Pod, feasible: Mask, tie_break: Vector) -> int:
+    totals = tie_break
+    for _, weight, values in run_scorers(profile, pod, feasible):
+        # The same score for every node cannot change the winner.
+        if not isinstance(values, int):
+            weighted = values if weight == 1 else values * float(weight)
+            totals = totals + weighted if totals is tie_break else np.add(totals, weighted, out=totals)
+    row = totals.argmax()
+    return int(row if feasible[row] else (totals * feasible).argmax())

@@ -21,10 +21,11 @@ _BASE_60 = re.compile(r"[-+]?[0-9][0-9_]*(?::[0-5]?[0-9])+(?:\.[0-9_]*)?")
 _KEY_PART = re.compile(r"([0-9]{1,18})|(.)", re.DOTALL)
 
 
-def to_json(value: Any) -> str:
-    """Return JSON with sorted keys, indented by four, and a final newline."""
-    text = msgspec.json.format(msgspec.json.encode(value, order="sorted"), indent=4).decode()
-    return _ESCAPED_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n"
+def to_json(value: Any, *, compact: bool = False) -> str:
+    """Return JSON with sorted keys: indented by four and with a final newline, or compact and without."""
+    encoded = msgspec.json.encode(value, order="sorted")
+    text = encoded.decode() if compact else msgspec.json.format(encoded, indent=4).decode() + "\n"
+    return _ESCAPED_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def to_yaml(value: Any) -> str:

@@ -1,0 +1,157 @@
+"""kubectl's -l and --field-selector strings. Mistakes are worded as the API server words them."""
+
+import re
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any
+
+from moorage.api import codec
+from moorage.api.meta import Object
+from moorage.api.problems import InputError, Problem
+from moorage.api.selectors import Requirement, Selector
+from moorage.api.validation.names import key_fault, value_fault
+
+_TOKEN = re.compile(r"==|!=|[=!(),<>]|[^ \t\r\n=!(),<>]+")
+_END = ""
+_OPERATORS = {"=": "In", "==": "In", "in": "In", "!=": "NotIn", "notin": "NotIn", ">": "Gt", "<": "Lt"}
+_FIELD_TERM = re.compile(r"(?:\\.?|[^\\,])+", re.DOTALL)
+_FIELD_OPERATOR = re.compile("!=|==|=")
+_IN_FIELD_VALUE = re.compile(r"\\.?|=", re.DOTALL)
+
+_NAME, _NAMESPACE = "metadata.name", "metadata.namespace"
+_ABOUT = ("kind", "namespace", "name", "uid", "apiVersion", "resourceVersion", "fieldPath")
+_OF_POD_SPEC = ("nodeName", "restartPolicy", "schedulerName", "serviceAccountName", "hostNetwork")
+# Besides the name, for the kinds that have more or less than a name and a namespace.
+_FIELDS = {
+    "Pod": (
+        _NAMESPACE,
+        *(f"spec.{name}" for name in _OF_POD_SPEC),
+        *("status.phase", "status.podIP", "status.nominatedNodeName"),
+    ),
+    "Node": ("spec.unschedulable",),
+    "Namespace": ("status.phase",),
+    "Event": (
+        _NAMESPACE,
+        *(f"involvedObject.{name}" for name in _ABOUT),
+        "reason",
+        "reportingComponent",
+        "source",
+        "type",
+    ),
+    "Job": (_NAMESPACE, "status.successful"),
+    "ReplicationController": (_NAMESPACE, "status.replicas"),
+    "Secret": (_NAMESPACE, "type"),
+    "Service": (_NAMESPACE, "spec.clusterIP", "spec.type"),
+}
+_STORED_AT = {"source": "source.component", "status.successful": "status.succeeded"}
+_UNSET = {"spec.hostNetwork": False, "spec.unschedulable": False, "status.successful": 0, "status.replicas": 0}
+# These are asked of tens of thousands of pods, so they are read without building a document.
+_ATTRIBUTES = {_NAME: _NAME, _NAMESPACE: _NAMESPACE}
+_POD_ATTRIBUTES = _ATTRIBUTES | {"spec.nodeName": "node_name", "status.phase": "status.phase"}
+
+
+class SelectorError(InputError):
+    def __init__(self, message: str) -> None:
+        super().__init__(Problem("usage", message))
+
+
+def parse_label_selector(text: str) -> Selector:
+    """Parse such as "app=web,tier notin (db,cache),!canary". Raises SelectorError."""
+    tokens = [_END, _END, *reversed(_TOKEN.findall(text))]  # a stack
+    requirements = []
+    while tokens[-1] != _END:
+        if tokens[-1] != "!" and not _is_word(tokens[-1]):
+            raise SelectorError(f"found '{tokens[-1]}', expected: !, identifier, or 'end of string'")
+        requirements.append(_requirement(tokens))
+        if (after := tokens.pop()) not in (",", _END):
+            raise SelectorError(f"found '{after}', expected: ',' or 'end of string'")
+        if after == "," and tokens[-1] != "!" and not _is_word(tokens[-1]):
+            raise SelectorError(f"found '{tokens[-1]}', expected: identifier after ','")
+    return Selector.of({}, *requirements)
+
+
+def _is_word(token: str) -> bool:
+    return token[:1] not in "=!(),<>"
+
+
+def _bad_requirement(cause: str) -> SelectorError:
+    return SelectorError(f"unable to parse requirement: {cause}")
+
+
+def _requirement(tokens: list[str]) -> Requirement:
+    negated = tokens[-1] == "!" and bool(tokens.pop())
+    if not _is_word(key := tokens.pop()):
+        raise _bad_requirement(f"found '{key}', expected: identifier")
+    if fault := key_fault(key):
+        raise _bad_requirement(f'<nil>: Invalid value: "{key}": {fault}')
+    if negated or tokens[-1] in (",", _END):
+        return Requirement(key, "DoesNotExist" if negated else "Exists")
+    if (operator := tokens.pop()) not in _OPERATORS:
+        raise _bad_requirement(f"found '{operator}', expected: in, notin, =, ==, !=, gt, lt")
+    if operator in ("in", "notin"):
+        values = _value_list(tokens)
+    elif tokens[-1] in (",", _END):
+        values = [""]
+    elif not _is_word((values := [tokens.pop()])[0]):
+        raise _bad_requirement(f"found '{values[0]}', expected: identifier")
+    requirement = Requirement(key, _OPERATORS[operator], tuple(sorted(set(values))))
+    for index, value in enumerate(requirement.values):
+        if fault := value_fault(value):
+            raise _bad_requirement(f'values[{index}][{key}]: Invalid value: "{value}": {fault}')
+    if not requirement.valid:
+        cause = "for 'Gt', 'Lt' operators, the value must be an integer"
+        raise _bad_requirement(f'values[0]: Invalid value: "{values[0]}": {cause}')
+    return requirement
+
+
+def _value_list(tokens: list[str]) -> list[str]:
+    if (opening := tokens.pop()) != "(":
+        raise _bad_requirement(f"found '{opening}' expected: '('")
+    values: list[str] = []
+    while True:
+        value = tokens.pop() if _is_word(tokens[-1]) else ""
+        if (after := tokens.pop()) not in (",", ")"):
+            expected = "',' or ')'" if value else "',', or identifier" if values else "',', ')' or identifier"
+            raise _bad_requirement(f"found '{after}', expected: {expected}")
+        values.append(value)
+        if after == ")":
+            return values
+
+
+def field_matcher(kind: str, text: str) -> Callable[[Object], bool]:
+    """Parse such as "spec.nodeName=a,status.phase!=Running" into a test for objects. Raises SelectorError."""
+    terms = []
+    for term in sorted(_FIELD_TERM.findall(text)):
+        if not (operator := _FIELD_OPERATOR.search(term)):
+            raise SelectorError(f"invalid selector: '{text}'; can't understand '{term}'")
+        value = _IN_FIELD_VALUE.sub(_unescaped, term[operator.end() :])
+        terms.append((_field_reader(kind, term[: operator.start()]), value, operator[0] != "!="))
+    return lambda obj: all((read(obj) == value) == equal for read, value, equal in terms)
+
+
+def _unescaped(found: re.Match[str]) -> str:
+    if found[0] == "=":
+        raise SelectorError("invalid field selector: unescaped character in value: 61")
+    if found[0] not in ("\\\\", "\\,", "\\="):
+        raise SelectorError(f"invalid field selector: invalid escape sequence: {found[0]}")
+    return found[0][1]
+
+
+def _field_reader(kind: str, field: str) -> Callable[[Object], str]:
+    if field != _NAME and field not in _FIELDS.get(kind, (_NAMESPACE,)):
+        if kind not in _FIELDS:
+            raise SelectorError(f'"{field}" is not a known field selector: only "{_NAME}", "{_NAMESPACE}"')
+        raise SelectorError(
+            f'field label "{field}" not supported for Job' if kind == "Job" else f"field label not supported: {field}"
+        )
+    if attribute := (_POD_ATTRIBUTES if kind == "Pod" else _ATTRIBUTES).get(field):
+        return attrgetter(attribute)
+
+    def read(obj: Object) -> str:
+        value: Any = codec.document(obj)
+        for step in _STORED_AT.get(field, field).split("."):
+            value = value.get(step) if isinstance(value, dict) else None
+        value = _UNSET.get(field, "") if value is None else value
+        return value if isinstance(value, str) else codec.encode(value).decode()
+
+    return read

@@ -91,12 +91,13 @@ class PodAdmission:
         default_pod_spec(doc)
         limits = self.limits(namespace)
         note = apply_limit_defaults(doc, limits) if limits else ""
-        early = apply_priority(self._cluster, written, doc)
+        priority_refusal = apply_priority(self._cluster, written, doc)
         _add_default_tolerations(written, doc)
-        early = early or apply_runtime_class(self._cluster, written, doc)
+        runtime_refusal = apply_runtime_class(self._cluster, written, doc)
         label_keys = _merge_label_keys(doc, labels) if b"atchLabelKeys" in bytes(raw) else ()
         spec = codec.parse_spec(codec.encode(doc))
         breaches = list(pod_limit_breaches(doc, limits)) if limits else None
+        early = priority_refusal or runtime_refusal
         late = self._anti_affinity_refusal(spec) or (joined(breaches) if breaches else None)
         status = _new_status(spec.qos_class, gated=bool(spec.scheduling_gates))
         return Admitted(spec, status, tuple(pod_spec_errors(spec, ("spec",))), early, late, note, label_keys)

@@ -24,6 +24,7 @@ from moorage.simulate.admission import Admitted, PodAdmission
 from moorage.simulate.admission_classes import default_priority_class, default_storage_class
 from moorage.simulate.admission_limits import ANNOTATION, claim_limit_breaches
 from moorage.simulate.identity import Identities
+from moorage.simulate.origins import namespace_for
 from moorage.simulate.quota import Quotas
 from moorage.simulate.refusals import already_exists, forbidden, invalid, joined, not_found
 
@@ -36,7 +37,7 @@ class Server:
         self, cluster: Cluster, clock: Callable[[], float], seed: int = 0, admission_plugins: Iterable[str] = ()
     ) -> None:
         self.cluster, self.clock = cluster, clock
-        self.identities = Identities(cluster.journal, clock, seed)
+        self.identities = Identities(cluster.journal, lambda: self.clock(), seed)  # the clock may be swapped
         self.admission = PodAdmission(cluster, admission_plugins)
         self.quotas = Quotas(cluster)
         self._namespaces = cluster.objects("Namespace")
@@ -220,13 +221,6 @@ class Server:
                 reason = f"PriorityClass {rival.name} is already marked as default. Only one default can exist"
         if reason := reason or self.quotas.refusal(obj, old):
             raise forbidden(obj.kind, obj.name, reason)
-
-
-def namespace_for(kind: str, written: str, default: str) -> str:
-    """Return the namespace that an object goes in. The scope of an unknown kind is what its metadata suggests."""
-    if kind not in KINDS:
-        return written
-    return (written or default) if KINDS[kind].namespaced else ""
 
 
 def _identify(doc: Document) -> tuple[str, ObjectMeta]:

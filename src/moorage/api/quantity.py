@@ -82,6 +82,16 @@ def format_amount(resource: str, amount: int) -> str:
     return format_milli(amount * 1000, binary=is_bytes(resource) and amount % 1024 == 0)
 
 
+def rounded(resource: str, amount: int) -> str:
+    """Write a scheduler amount for people: "1.5" CPUs, "14.2Gi". It may not read back as the same amount."""
+    if resource == CPU:
+        return f"{amount}m" if 0 < abs(amount) < 1000 else f"{amount / 1000:,.2f}".rstrip("0").rstrip(".")
+    for suffix, shift in (("Ei", 60), ("Pi", 50), ("Ti", 40), ("Gi", 30), ("Mi", 20), ("Ki", 10)):
+        if is_bytes(resource) and abs(amount) >> shift:
+            return f"{amount / (1 << shift):.1f}".removesuffix(".0") + suffix
+    return f"{amount:,}"
+
+
 def is_bytes(resource: str) -> bool:
     return resource in (MEMORY, EPHEMERAL_STORAGE, "storage") or resource.startswith("hugepages-")
 

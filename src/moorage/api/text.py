@@ -7,8 +7,10 @@ from collections.abc import Sequence
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def printable(text: str) -> str:
+def printable(text: str, *, json: bool = False) -> str:
     """Escape whatever would steer a terminal."""
+    if json:
+        return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 

@@ -1,0 +1,98 @@
+"""The entry point. A command's module is imported only when it runs, to keep start-up short."""
+
+import gc
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+import click
+
+from moorage.api.problems import ApiError, InputError
+from moorage.cli.output import BAD_INPUT, report
+
+COMMANDS = {
+    "plan": "Show where pods will land, and what stays Pending.",
+    "why": "Explain a placement, or why a pod is Pending and what fixes it.",
+    "fit": "Count the replicas that still fit, or the nodes that are needed.",
+    "check": "Check that a drain, an outage or a rollout is safe.",
+    "compare": "Schedule the same pods under several configurations.",
+    "rebalance": "Plan or carry out evictions that help.",
+    "snapshot": "Save what scheduling depends on, without secrets.",
+    "sim": "Use kubectl's verbs on a stored, simulated cluster.",
+    "run": "Be a real cluster's scheduler.",
+    "sandbox": "Run a real control plane on loopback.",
+    "completion": "Print the script that completes commands in a shell.",
+}
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return importlib.import_module(f"moorage.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="moorage", message="moorage %(version)s, exact with kube-scheduler v1.34.3")
+def cli() -> None:
+    """A Kubernetes pod scheduler that also answers questions about placement.
+
+    Exit codes: 0 fine, 1 a problem was found, 2 bad input, 3 cannot tell.
+    """
+
+
+def _split_short_options(arguments: Sequence[str]) -> list[str]:
+    """kubectl takes `-o=wide`, which click would read as the value "=wide"."""
+    split: list[str] = []
+    for index, argument in enumerate(arguments):
+        if argument == "--":
+            return [*split, *arguments[index:]]
+        is_joined = argument[:1] == "-" and argument[1:2] in tuple("ofnl") and argument[2:3] == "="
+        split += [argument[:2], argument[3:]] if is_joined else [argument]
+    return split
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run a command line and return its exit code."""
+    try:
+        with cli.make_context("moorage", _split_short_options(arguments)) as context:
+            cli.invoke(context)
+    except (InputError, ApiError) as error:
+        report("error", error.problems if isinstance(error, InputError) else [str(error)])
+        return BAD_INPUT
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except click.exceptions.Exit as done:
+        return done.exit_code
+    except SystemExit as done:
+        return int(done.code or 0)
+    except (KeyboardInterrupt, click.Abort):
+        return _INTERRUPTED
+    return 0
+
+
+def main() -> None:
+    if "_MOORAGE_COMPLETE" in os.environ:
+        cli.main(prog_name="moorage")
+    # NumPy starts a thread for each core as it loads, for linear algebra that moorage never does.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A large cluster is millions of objects that all stay alive, so frequent collections would find nothing.
+    gc.set_threshold(200_000, 20, 100)
+    try:
+        code = run(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or flushing on exit fails again
+        code = _PIPE_CLOSED
+    except KeyboardInterrupt:
+        code = _INTERRUPTED
+    gc.freeze()  # spares the last collection, on exit
+    sys.exit(code)

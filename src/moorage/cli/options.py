@@ -1,0 +1,79 @@
+"""Options that several commands share."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from moorage.source import Source, read_configuration
+
+__all__ = ["output_option", "plugin_option", "read_configuration", "source_options"]
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+plugin_option = click.option(
+    "--plugin",
+    "plugins",
+    multiple=True,
+    metavar="FILE.py",
+    type=click.Path(),
+    help="Load scheduler plugins from a Python file. Repeatable.",
+)
+kubeconfig_option = click.option("--kubeconfig", type=click.Path(), help="The kubeconfig of a real cluster.")
+context_option = click.option("--context", help="The kubeconfig context of a real cluster.")
+
+_SOURCE_OPTIONS = {
+    "files": click.option(
+        "-f",
+        "--filename",
+        "files",
+        multiple=True,
+        type=click.Path(allow_dash=True, readable=False),
+        help="A file or folder of manifests or dumps, or - for standard input. Repeatable.",
+    ),
+    "nodes": click.option("--nodes", multiple=True, metavar="SPEC", help="Made-up nodes: 6x4cpu,16Gi. Repeatable."),
+    "zones": click.option("--zones", type=int, help="Deal the made-up nodes out over this many zones."),
+    "live": click.option(
+        "--live", is_flag=True, help="Read kubectl's current cluster. The default with no other source."
+    ),
+    "context": context_option,
+    "kubeconfig": kubeconfig_option,
+    "sim": click.option("--sim", is_flag=True, help="Read the cluster of `moorage sim`."),
+    "namespace": click.option("-n", "--namespace", help="The namespace of manifests and names that have none."),
+    "config": click.option("--config", type=click.Path(), help="A KubeSchedulerConfiguration or a legacy Policy."),
+    "plugins": plugin_option,
+    "admission_plugins": click.option(
+        "--enable-admission-plugins",
+        "admission_plugins",
+        multiple=True,
+        type=click.Choice(["LimitPodHardAntiAffinityTopology"]),
+        help="Also run this admission plugin.",
+    ),
+    "seed": click.option("--seed", type=int, help="Settles ties: the same input and seed give the same answer."),
+    "strict": click.option("--strict", is_flag=True, help="Make an unknown field an error."),
+}
+
+
+def source_options(*without: str) -> Callable[[F], F]:
+    """Add the options that say where the cluster comes from, and pass them on as one `source` argument."""
+    names = [field.name for field in dataclasses.fields(Source) if field.name not in without]
+
+    def decorate(function: F) -> F:
+        @functools.wraps(function)
+        def with_source(*arguments: Any, **options: Any) -> Any:
+            source = Source(**{name: options.pop(name) for name in names})
+            return function(*arguments, source=source, **options)
+
+        for name in reversed(names):
+            _SOURCE_OPTIONS[name](with_source)
+        return with_source  # type: ignore[return-value]
+
+    return decorate
+
+
+def output_option(*formats: str) -> Callable[[F], F]:
+    """Add -o with text, json, yaml and these further formats."""
+    choice = click.Choice(["text", *formats, "json", "yaml"])
+    return click.option("-o", "--output", type=choice, default="text", help="The output format.")

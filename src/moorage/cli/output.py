@@ -1,0 +1,75 @@
+"""Printing: answers on standard output, and warnings, errors and progress on standard error."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import click
+import msgspec
+
+from moorage.api.problems import Location, Problem
+from moorage.api.text import printable
+
+if TYPE_CHECKING:
+    from moorage.advise.report import Notice, Outcome, Progress
+    from moorage.render.text import Page
+
+BAD_INPUT = 2
+_PROGRESS_DELAY_S = 1.0
+
+
+def report(level: str, problems: Iterable[Problem | str]) -> None:
+    label = click.style(f"{level}:", fg="red" if level == "error" else "yellow", bold=True)
+    for problem in problems:
+        click.echo(f"{label} {printable(str(problem))}", err=True)
+        if isinstance(problem, Problem) and problem.hint:
+            click.echo(f"  hint: {printable(problem.hint)}", err=True)
+
+
+def warn(warnings: Iterable["Notice"]) -> None:
+    report(
+        "warning", (Problem(w.code, w.message, Location(w.file, w.line) if w.file else None, w.hint) for w in warnings)
+    )
+
+
+def show(answer: Any, output: str, text: Callable[[], "Page"], **others: Callable[[], str]) -> None:
+    """Print an answer in the chosen format. `others` makes each further format, by name."""
+    if output == "json":
+        encoded = msgspec.json.encode(answer)
+        # JSON escapes most control characters itself. Large answers are for programs, and stay on one line.
+        shown = (msgspec.json.format(encoded) if len(encoded) < 2**20 else encoded).decode()
+        click.echo(shown if shown.isascii() and "\x7f" not in shown else printable(shown, json=True))
+    elif output == "yaml":
+        from moorage.manifests.writer import to_yaml
+
+        click.echo(to_yaml(msgspec.to_builtins(answer)), nl=False)
+    else:
+        click.echo(others[output]() if output in others else text().styled())
+
+
+def finish(outcome: "Outcome") -> NoReturn:
+    raise click.exceptions.Exit(int(outcome))
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator["Progress"]:
+    """The bar appears only on a terminal, and only once the work has proved to be long."""
+    due = time.monotonic() + _PROGRESS_DELAY_S if sys.stderr.isatty() else float("inf")
+    bar: Any = None
+
+    def advance(done: int, total: int) -> None:
+        nonlocal bar
+        if bar is None and time.monotonic() >= due:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            # No refreshing thread: checks fork worker processes.
+            bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True, auto_refresh=False))
+            bar.add_task(label)
+        if bar is not None:
+            bar.update(bar.task_ids[0], completed=done, total=total, refresh=True)
+
+    with ExitStack() as stack:
+        yield advance

@@ -1,0 +1,59 @@
+"""A page of text for a terminal. Everything that goes in is escaped, so users' text cannot steer the terminal."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from moorage.advise.report import Outcome
+from moorage.api.text import printable
+
+Style = Literal["plain", "bold", "dim", "good", "warning", "bad"]
+Cell = str | int | tuple[str, Style]
+
+OUTCOME_STYLES: dict[Outcome, Style] = {Outcome.FINE: "good", Outcome.PROBLEM: "bad", Outcome.CANNOT_TELL: "warning"}
+_ANSI = {"bold": "1", "dim": "2", "good": "1;32", "warning": "1;33", "bad": "1;31"}
+
+
+def _paint(text: str, style: Style) -> str:
+    return f"\x1b[{_ANSI[style]}m{text}\x1b[0m" if style != "plain" and text else text
+
+
+def _clean(cell: Cell) -> tuple[str, Style]:
+    text, style = cell if isinstance(cell, tuple) else (f"{cell:,}" if isinstance(cell, int) else cell, "plain")
+    return printable(text).replace("\n", "\\n"), style
+
+
+class Page:
+    """Holds colour codes, which `click.echo` strips unless it writes to a terminal."""
+
+    def __init__(self) -> None:
+        self._lines: list[str] = []
+
+    def line(self, *cells: Cell, indent: int = 0) -> None:
+        self._lines.append(" " * indent + "".join(_paint(*_clean(cell)) for cell in cells))
+
+    def heading(self, text: str) -> None:
+        self.gap()
+        self.line((text, "bold"))
+
+    def gap(self) -> None:
+        if self._lines and self._lines[-1]:
+            self._lines.append("")
+
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[Cell]], indent: int = 0) -> None:
+        """Padded strings: rich's tables take a second for two thousand rows."""
+        cells: list[list[tuple[str, Style]]] = [[(title, "dim") for title in header]] if header else []
+        cells += ([_clean(cell) for cell in row] for row in rows)
+        widths = [max(len(text) for text, _ in column) for column in zip(*cells, strict=True)]
+        for row in cells:
+            padded = (
+                _paint(text, style) + " " * (width - len(text))
+                for (text, style), width in zip(row, widths, strict=True)
+            )
+            self._lines.append((" " * indent + "   ".join(padded)).rstrip())
+
+    def more(self, hidden: int, hint: str, indent: int = 0) -> None:
+        if hidden > 0:
+            self.line((f"... and {hidden:,} more ({hint})", "dim"), indent=indent)
+
+    def styled(self) -> str:
+        return "\n".join(self._lines).rstrip("\n")

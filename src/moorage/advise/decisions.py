@@ -41,7 +41,7 @@ class Decisions:
             simulation.run_to_rest()
         finally:
             simulation.on_attempt.remove(note)
-        # Some pods never get a turn: gated ones, another scheduler's, and those that a stored cluster has tried already.
+        # Some pods get no turn: gated ones, another scheduler's, and those that a stored cluster has tried already.
         for pod in pending_pods(simulation):
             known = last.get(pod.key)
             if known is None or known.node is not None or known.pod.metadata.uid != pod.metadata.uid:

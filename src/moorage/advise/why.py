@@ -1,40 +1,18 @@
 """Why a pod is where it is, or why it is Pending."""
 
-from typing import Any
-
+from moorage.advise.causes import cause_of
 from moorage.advise.decisions import pending_pods
-from moorage.advise.report import Notice, Outcome, Record, notices
+from moorage.advise.report import Progress, no_progress, notices
+from moorage.advise.why_answer import Group, PodAnswer, State, Why
 from moorage.api.pod import Pod
-from moorage.scheduler.explain import NodeVerdict, explain
+from moorage.scheduler.explain import explain
 from moorage.simulate.simulation import Simulation
 
 
-class PodAnswer(Record, frozen=True):
-    namespace: str
-    name: str
-    node: str | None
-    message: str | None
-    nominated_node: str | None
-    victims: list[str]
-    nodes: list[NodeVerdict]
-    unknown: str | None = None
-    fixes: list[Any] = []
-    advice: list[str] = []
-
-
-class Why(Record, frozen=True):
-    pods: list[PodAnswer]
-    warnings: list[Notice]
-
-    @property
-    def outcome(self) -> Outcome:
-        pending = [pod for pod in self.pods if pod.node is None and not pod.unknown]
-        return Outcome.of(problem=pending, doubt=any(pod.unknown for pod in self.pods))
-
-
-def answer(simulation: Simulation, pod: Pod) -> PodAnswer:
+def _answer(simulation: Simulation, pod: Pod) -> PodAnswer:
     attempt = simulation.scheduler.judge(pod)
-    preemption = attempt.preemption
+    preemption, unknown = attempt.preemption, attempt.unknown or attempt.error
+    state: State = "unknown" if unknown else "placed" if attempt.node else "preempting" if preemption else "pending"
     return PodAnswer(
         pod.namespace,
         pod.name,
@@ -43,9 +21,24 @@ def answer(simulation: Simulation, pod: Pod) -> PodAnswer:
         preemption.node if preemption else None,
         [victim.key for victim in preemption.victims] if preemption else [],
         explain(simulation.scheduler, pod, attempt.feasible),
-        attempt.unknown or attempt.error,
+        state,
+        cause_of(simulation, pod, attempt),
+        unknown=unknown,
     )
 
 
-def why_alone(simulation: Simulation) -> Why:
-    return Why([answer(simulation, pod) for pod in pending_pods(simulation)], notices(simulation.warnings))
+def why(
+    simulation: Simulation,
+    pod: str | None = None,
+    *,
+    namespace: str = "default",
+    alone: bool = False,
+    fixes: bool = True,
+    progress: Progress = no_progress,
+) -> Why:
+    """Explain one pod or workload, or with none named every Pending pod."""
+    if not alone:
+        simulation.run_to_rest()
+    answers = [_answer(simulation, found) for found in pending_pods(simulation) if pod in (None, found.name)]
+    groups = [Group(answer.cause, [answer.key], [], 1) for answer in answers if answer.node is None]
+    return Why(answers, groups, notices(simulation.warnings))

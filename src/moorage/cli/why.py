@@ -2,7 +2,7 @@
 
 import click
 
-from moorage.advise.why import why_alone
+from moorage.advise.why import why
 from moorage.cli.options import output_option, source_options
 from moorage.cli.output import finish, show, warn
 from moorage.render.text import Page
@@ -16,7 +16,7 @@ from moorage.source import Source
 @output_option()
 def command(source: Source, alone: bool, fixes: bool, output: str) -> None:
     """Explain a placement, or why a pod is Pending and what fixes it."""
-    answer = why_alone(source.load())
+    answer = why(source.load(), alone=alone, fixes=fixes)
     warn(answer.warnings)
     show(answer, output, Page)
     finish(answer.outcome)

@@ -1,0 +1,79 @@
+"""What `why` answers."""
+
+from typing import Literal
+
+from moorage.advise.report import Notice, Outcome, Record
+from moorage.api.meta import Document
+from moorage.scheduler.explain import NodeVerdict
+
+# "running" has a node in the input already, and "preempting" waits for its victims to go.
+State = Literal["placed", "running", "preempting", "pending", "not-created", "unknown"]
+
+
+class Removal(Record, frozen=True):
+    kind: str
+    namespace: str
+    name: str
+
+
+class Fix(Record, frozen=True):
+    """A change that was tried, and placed the pod."""
+
+    summary: str
+    node: str
+    command: str | None  # shell lines, aimed at the owning workload; None if kubectl cannot make the change
+    apply: list[Document]  # whole objects, replacing those of the same name
+    delete: list[Removal]
+    cost: str
+    victims: list[str] = []  # the pods that it preempts
+    reach: str | None = None  # what it does for the workload's other Pending pods
+
+
+class LikeNodes(Record, frozen=True):
+    """Nodes that fail the same rules."""
+
+    names: list[str]  # the nearest first
+    problems: list[str]  # every failing rule with its culprit, as on the first of them
+    foreign: bool = False  # the pod was never meant for them
+
+
+class PodAnswer(Record, frozen=True):
+    namespace: str
+    name: str
+    node: str | None
+    message: str | None  # kube-scheduler's FailedScheduling text
+    nominated_node: str | None
+    victims: list[str]
+    nodes: list[NodeVerdict]
+    state: State
+    cause: str  # one sentence: why there, or why Pending
+    details: list[str] = []  # further sentences, such as where a request comes from
+    nearest: list[LikeNodes] = []  # for a pod that fits nowhere, the nearest nodes first
+    workload: str | None = None  # "Deployment default/web"
+    unknown: str | None = None  # why moorage cannot tell
+    fixes: list[Fix] = []  # the least harmful first
+    advice: list[str] = []  # hints that were not tested
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Group(Record, frozen=True):
+    """Pods that have no node, for the same cause. The first one's answer holds the nodes and the fixes."""
+
+    cause: str
+    pods: list[str]
+    workloads: list[str]
+    count: int  # more than `pods` lists, if they were never created
+
+
+class Why(Record, frozen=True):
+    pods: list[PodAnswer]
+    groups: list[Group]  # the largest first
+    warnings: list[Notice]
+
+    @property
+    def outcome(self) -> Outcome:
+        states = {pod.state for pod in self.pods}
+        return Outcome.of(problem=states & {"preempting", "pending", "not-created"}, doubt="unknown" in states)

@@ -92,7 +92,7 @@ class PodAdmission:
         limits = self.limits(namespace)
         note = apply_limit_defaults(doc, limits) if limits else ""
         priority_refusal = apply_priority(self._cluster, written, doc)
-        _add_default_tolerations(written, doc)
+        _add_default_tolerations(doc)
         runtime_refusal = apply_runtime_class(self._cluster, written, doc)
         label_keys = _merge_label_keys(doc, labels) if b"atchLabelKeys" in bytes(raw) else ()
         spec = codec.parse_spec(codec.encode(doc))
@@ -119,8 +119,17 @@ def _new_status(qos_class: str, *, gated: bool) -> PodStatus:
     return codec.parse_status(codec.encode({"phase": "Pending", **conditions, "qosClass": qos_class}))
 
 
-def _add_default_tolerations(written: PodSpec, spec: Document) -> None:
-    covered = {toleration.key for toleration in written.tolerations if toleration.effect in ("", NO_EXECUTE)}
+def readmit(stored: Document, spec: Document) -> None:
+    """Do to an updated spec what the plugins that also see updates do."""
+    _add_default_tolerations(spec)
+    for name in stored.keys() & {"priority", "preemptionPolicy"}:
+        spec.setdefault(name, stored[name])
+
+
+def _add_default_tolerations(spec: Document) -> None:
+    covered = {
+        rule.get("key", "") for rule in spec.get("tolerations", ()) if rule.get("effect", "") in ("", NO_EXECUTE)
+    }
     for key in _BRIEFLY_TOLERATED:
         if key not in covered and "" not in covered:
             toleration = {"key": key, "operator": "Exists", "effect": NO_EXECUTE, "tolerationSeconds": 300}

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec import Raw
 
 from moorage.api import codec
-from moorage.api.canonical import child
+from moorage.api.canonical import child, ensure
 from moorage.api.kinds import KINDS
 from moorage.api.meta import Document, Object, parse_time
 from moorage.api.problems import Problem
-from moorage.api.redaction import last_applied
+from moorage.api.redaction import DIGEST, last_applied
 from moorage.api.templates import TEMPLATE_PATHS, template_holder
 from moorage.api.text import listed
 from moorage.api.validation.shapes import is_time
@@ -96,10 +96,17 @@ def applied(live: Object, updates: Sequence[Manifest]) -> Document:
     before = last_applied(doc)
     for manifest in updates:
         new = manifest.document()
+        if before and live.kind in TEMPLATE_PATHS and DIGEST in _annotations(live.kind, before):
+            # The digest is to go, but not the annotations that others have put beside it.
+            ensure(child(template_holder(live.kind, new), "template"), "metadata").setdefault("annotations", {})
         doc = new if manifest.metadata.uid else apply_merge(doc, new, before)
         before = new
     doc["metadata"] = child(doc, "metadata") | {"namespace": live.namespace}
     return doc
+
+
+def _annotations(kind: str, doc: Document) -> Document:
+    return child(child(child(template_holder(kind, doc), "template"), "metadata"), "annotations")
 
 
 def inherited_rules(live: Object, merged: Document, update: Manifest) -> Iterator[Problem]:

@@ -7,6 +7,7 @@ from moorage.api.meta import Document
 from moorage.api.pod_defaults import default_pod_spec
 from moorage.api.redaction import DIGEST, split_template
 from moorage.api.templates import TEMPLATE_PATHS, by_value, same_template, template_holder
+from moorage.simulate.admission import readmit
 
 TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
 
@@ -57,13 +58,15 @@ def prepare_update(kind: str, stored: Document, sent: Document) -> Document | No
     """Return the document that replaces `stored`, or None if it would say the same. `sent` has readable fields."""
     metadata = {name: value for name, value in child(sent, "metadata").items() if name not in _SET_BY_SERVER}
     metadata |= {name: stored["metadata"][name] for name in _SET_BY_SERVER if name in stored["metadata"]}
-    old, new = normal_form(kind, stored), normal_form(kind, sent | {"metadata": metadata})
+    old, new = _normal_form(kind, stored), _normal_form(kind, sent | {"metadata": metadata})
     for doc in (old, new):
         doc.pop("status", None)
     if kind in TEMPLATE_PATHS:
         _settle_template(kind, old, new)
-    elif kind == "Pod" and DIGEST in child(old["metadata"], "annotations"):
-        new["spec"] = split_template({"spec": new["spec"]})[0]["spec"]
+    elif kind == "Pod" and new["spec"] != old["spec"]:
+        readmit(old["spec"], new["spec"])
+        if DIGEST in child(old["metadata"], "annotations"):  # what was redacted is taken to be unchanged
+            new["spec"] = split_template({"spec": new["spec"]})[0]["spec"]
     elif kind == "Service":
         for name in child(old, "spec").keys() & {"clusterIP", "clusterIPs"}:
             ensure(new, "spec").setdefault(name, old["spec"][name])
@@ -76,7 +79,7 @@ def prepare_update(kind: str, stored: Document, sent: Document) -> Document | No
     return new | ({"status": stored["status"]} if "status" in stored else {})
 
 
-def normal_form(kind: str, doc: Document) -> Document:
+def _normal_form(kind: str, doc: Document) -> Document:
     if kind != "Pod":
         return defaulted(kind, doc)
     doc = pruned(doc)

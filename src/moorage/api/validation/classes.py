@@ -9,7 +9,7 @@ from moorage.api.validation.errors import Errors, forbidden, invalid, one_of, re
 from moorage.api.validation.names import SET_OPERATORS, label_errors
 from moorage.api.validation.placement import toleration_errors
 from moorage.api.validation.pods import PREEMPTION_POLICIES
-from moorage.api.validation.resources import amount_errors, entry
+from moorage.api.validation.resources import amount_errors
 
 _HIGHEST_USER_PRIORITY = 1_000_000_000
 _SCOPES = (
@@ -69,7 +69,7 @@ def limit_range_errors(found: LimitRange) -> Errors:
             for name in sorted(low.keys() & high.keys()):
                 if milli(low[name]) > milli(high[name]):
                     detail = f"{lower} value {low[name]} is greater than {upper} value {high[name]}"
-                    yield invalid(entry((*path, field), name), low[name], detail)
+                    yield invalid((*path, field, name), low[name], detail)
 
 
 def quota_errors(quota: ResourceQuota) -> Errors:
@@ -83,7 +83,7 @@ def quota_errors(quota: ResourceQuota) -> Errors:
                 )
                 or 'other objects are counted as in "count/deployments.apps"'
             )
-            yield invalid(entry(path, name), name, "must be a standard resource for quota", hint)
+            yield invalid((*path, name), name, "must be a standard resource for quota", hint)
     yield from amount_errors(path, quota.spec.hard)
     for scope in quota.scopes:
         at = ("spec", "scopes") if scope.scope_name in quota.spec.scopes else ("spec", "scopeSelector")

@@ -13,11 +13,6 @@ from moorage.api.validation.names import key_fault
 _STANDARD = (CPU, MEMORY, EPHEMERAL_STORAGE)
 
 
-def entry(path: FieldPath, resource: str) -> FieldPath:
-    """Return the path of one resource in a list."""
-    return (*path, resource)
-
-
 @lru_cache(maxsize=256)
 def _name_fault(name: str) -> str | None:
     if fault := key_fault(name):
@@ -39,9 +34,9 @@ def amount_errors(path: FieldPath, resources: ResourceList) -> Errors:
     for name, value in resources.items():
         amount = milli(value)
         if amount < 0:
-            yield invalid(entry(path, name), canonical_quantity(value), NOT_NEGATIVE)
+            yield invalid((*path, name), canonical_quantity(value), NOT_NEGATIVE)
         elif amount % 1000 and (name == PODS or is_extended(name)):
-            yield invalid(entry(path, name), canonical_quantity(value), "must be an integer")
+            yield invalid((*path, name), canonical_quantity(value), "must be an integer")
 
 
 def resource_errors(path: FieldPath, resources: Resources) -> Errors:
@@ -50,7 +45,7 @@ def resource_errors(path: FieldPath, resources: Resources) -> Errors:
         if listed:
             for name in listed:
                 if fault := _name_fault(name):
-                    yield invalid(entry((*path, part), name), name, fault, _name_hint(name))
+                    yield invalid((*path, part, name), name, fault, _name_hint(name))
             yield from amount_errors((*path, part), listed)
     for name, request in requests.items():
         exact = name not in _STANDARD and (is_extended(name) or name.startswith("hugepages-"))
@@ -72,7 +67,7 @@ def pod_level_errors(path: FieldPath, spec: PodSpec) -> Errors:
     for part, listed in (("limits", own.limits), ("requests", own.requests)):
         for name in listed:
             if name not in (CPU, MEMORY) and not name.startswith("hugepages-"):
-                yield unsupported(entry((*at, part), name), name, (CPU, "hugepages-", MEMORY))
+                yield unsupported((*at, part, name), name, (CPU, "hugepages-", MEMORY))
     yield from resource_errors(at, own)
     total = aggregate(
         [to_milli(container.resources.requests) for container in spec.containers],
@@ -83,9 +78,9 @@ def pod_level_errors(path: FieldPath, spec: PodSpec) -> Errors:
             detail = (
                 f"must be greater than or equal to aggregate container requests of {format_total(name, total[name])}"
             )
-            yield invalid(entry((*at, "requests"), name), request, detail)
+            yield invalid((*at, "requests", name), request, detail)
     for index, container in enumerate(spec.containers):
         for name, limit in container.resources.limits.items():
             if name in own.limits and milli(limit) > milli(own.limits[name]):
                 detail = f"must be less than or equal to pod limits of {own.limits[name]}"
-                yield invalid(entry((*path, "containers", index, "resources", "limits"), name), limit, detail)
+                yield invalid((*path, "containers", index, "resources", "limits", name), limit, detail)

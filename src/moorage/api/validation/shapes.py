@@ -13,7 +13,7 @@ from moorage.api.node import Node
 from moorage.api.pod import Pod, PodSpec, PodStatus
 from moorage.api.policy import PodDisruptionBudget
 from moorage.api.problems import FieldError, FieldPath
-from moorage.api.quantity import Quantity, QuantityError, ResourceList, nano
+from moorage.api.quantity import QuantityError, ResourceList, nano
 from moorage.api.storage import CSIStorageCapacity, PersistentVolume, PersistentVolumeClaim
 from moorage.api.validation.errors import Errors, invalid
 from moorage.api.workloads import AnyWorkload, ControllerRevision, CronJob, Job
@@ -31,7 +31,6 @@ _TYPE_NAMES = {
     "object": "a map",
 }
 _JSON_TYPES = {"str": str, "int": int, "float": float, "bool": bool, "array": list, "object": dict}
-_UNIT = re.compile(r"([0-9.]+) *([kmgtp]?)(i?)(b|bytes)?", re.IGNORECASE)
 _LATEST_S = 253_000_000_000  # a little before the year 10000, which Python cannot write
 
 
@@ -134,15 +133,8 @@ def quantity_errors(path: FieldPath, resources: ResourceList) -> list[FieldError
         try:
             nano(value)
         except QuantityError as error:
-            errors.append(invalid((*path, name), value, str(error), _quantity_hint(value)))
+            errors.append(invalid((*path, name), value, str(error), 'a quantity looks like "500m", "2" or "512Mi"'))
     return errors
-
-
-def _quantity_hint(value: Quantity) -> str:
-    found = _UNIT.fullmatch(str(value))
-    if found is None or not found[2]:
-        return 'a quantity looks like "500m", "2" or "512Mi"'
-    return f'did you mean "{found[1]}{found[2].upper()}i"?'
 
 
 def spec_quantity_errors(spec: PodSpec, path: FieldPath) -> Errors:

@@ -12,8 +12,8 @@ Raising KubectlError, ApiError or InputError ends it with exit code 1 and stores
 `session.fail(error)` reports one object's error and goes on, as kubectl does; the exit code is 1 all the same.
 """
 
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
@@ -23,15 +23,20 @@ from moorage.api.problems import ApiError, InputError, Problem
 from moorage.api.text import printable
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from moorage.simulate.simulation import Simulation
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# What these mean without "=". They never take the next word.
+_BARE_FLAGS = {"--dry-run": "client", "--cascade": "background", "--validate": "strict"}
+
 
 class KubectlError(Exception):
     """A failure that kubectl finds by itself and prints after "error: "."""
+
+
+class Abandoned(Exception):
+    """Ends a verb that has reported its errors already. Nothing is stored."""
 
 
 def error_text(error: Exception) -> str:
@@ -59,11 +64,11 @@ class Session:
     Output is held back until the command is over, so that nothing is reported as done before it is stored.
     """
 
-    def __init__(self, store_path: "Path", stdout: TextIO, stderr: TextIO) -> None:
-        self.store_path = store_path
+    def __init__(self, stdout: TextIO, stderr: TextIO) -> None:
         self.given_namespace = ""  # as -n had it
         self.all_namespaces = False
         self.dry_run = ""  # "client", "server" or ""
+        self.output = ""  # of a writing verb
         self.writes = False
         self.exit_code = 0
         self._stdout, self._stderr = stdout, stderr
@@ -80,8 +85,27 @@ class Session:
         from moorage.simulate import store
 
         if self.writes and not self.dry_run:
-            return self._transaction.enter_context(store.transaction(self.store_path))
-        return store.read(self.store_path, missing_ok=True)
+            simulation = self._transaction.enter_context(store.transaction(missing_ok=True))
+            self._transaction.enter_context(self.noting_trouble(simulation))
+            return simulation
+        return store.read(detailed=True, missing_ok=True)
+
+    @contextmanager
+    def noting_trouble(self, simulation: "Simulation") -> Iterator[None]:
+        """Settle the cluster after the block, and warn of what went wrong with it meanwhile."""
+        known_loops, known_warnings = {loop[:2] for loop in simulation.loops}, len(simulation.warnings)
+        yield
+        simulation.settle()
+        for problem in simulation.warnings[known_warnings:]:
+            self.warn(problem)
+        for loop in simulation.loops:
+            if loop[:2] not in known_loops:
+                hint = "the simulation holds it still until it, the node or the clock changes"
+                self.warn(Problem("endless-loop", str(loop), hint=hint))
+
+    @property
+    def printed(self) -> bool:
+        return any(stream is self._stdout for stream, _ in self._held)
 
     def write(self, text: str) -> None:
         """Write to standard output, adding no newline."""
@@ -106,10 +130,11 @@ class Session:
         try:
             with self._transaction:
                 action()
-        except (KubectlError, ApiError, InputError) as error:
+        except (KubectlError, ApiError, InputError, Abandoned) as error:
             if self.writes:
                 self._held = [(stream, text) for stream, text in self._held if stream is not self._stdout]
-            self.fail(error)
+            if not isinstance(error, Abandoned):
+                self.fail(error)
         previous = self._stdout
         for stream, text in self._held:
             if stream is not previous:
@@ -119,11 +144,34 @@ class Session:
         previous.flush()
 
 
+class _Verb(click.Command):
+    """Reads what kubectl accepts and click would not: -o=wide, a bare --dry-run, and --force=false."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = {name: option for option in self.params if isinstance(option, click.Option) for name in option.opts}
+        respelt: list[str] = []
+        words = iter(args)
+        for word in words:
+            name, equals, value = word.partition("=")
+            option = options.get(name)
+            if word == "--":
+                respelt += [word, *words]
+            elif option is None:
+                respelt.append(word)
+            elif option.is_flag and equals:
+                respelt += [name] if click.BOOL.convert(value, option, ctx) else option.secondary_opts[:1]
+            elif word in _BARE_FLAGS:
+                respelt += [word, _BARE_FLAGS[word]]
+            else:
+                respelt += [name, value] if equals else [word]
+        return super().parse_args(ctx, respelt)
+
+
 def verb(name: str | None = None, *, writes: bool = False) -> Callable[[Callable[..., None]], click.Command]:
     """Make a command of a function that takes a Session first. Every verb has -n."""
 
     def declare(function: Callable[..., None]) -> click.Command:
-        @click.command(name or function.__name__)
+        @click.command(name or function.__name__, cls=_Verb)
         @_session_flag("given_namespace", "-n", "--namespace", metavar="NAME", help="The namespace to act in.")
         @click.pass_obj
         @wraps(function)
@@ -140,7 +188,7 @@ def _session_flag(attribute: str, *names: str, **settings: Any) -> Callable[[F],
     """A flag whose value goes to the Session, not to the verb's arguments."""
 
     def keep(context: click.Context, _: click.Parameter, value: object) -> None:
-        if value and value != "none":
+        if value and (attribute, value) != ("dry_run", "none"):
             setattr(context.obj, attribute, value)
 
     return click.option(*names, expose_value=False, callback=keep, **settings)
@@ -162,8 +210,17 @@ def dry_run_flag(function: F) -> F:
     return flag(function)
 
 
+def result_flags(function: F) -> F:
+    """--dry-run, and the -o of a writing verb, which sets `session.output`."""
+    flag: Callable[[F], F] = _session_flag(
+        "output", "-o", "--output", metavar="FORMAT", help="yaml, json, name or jsonpath=TEMPLATE."
+    )
+    return flag(dry_run_flag(function))
+
+
 selector_flag = click.option("-l", "--selector", default="", help="A label selector, such as app=web,tier!=db.")
 output_flag = click.option("-o", "--output", default="", metavar="FORMAT", help="yaml, json, name, jsonpath=...")
 files_flag = click.option(
     "-f", "--filename", "files", multiple=True, metavar="PATH", help="A file, a folder, or - for standard input."
 )
+all_flag = click.option("--all", "everything", is_flag=True, help="Every object of the type.")

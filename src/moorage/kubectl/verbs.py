@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Mapping, Sequence
 from importlib import import_module
-from pathlib import Path
 
 import click
 
@@ -11,12 +10,50 @@ from moorage.api.problems import did_you_mean
 from moorage.api.text import printable
 from moorage.kubectl.session import Session
 
-# verb -> "module:attribute", under moorage.kubectl
+# verb -> "module:attribute". A module without a package is one of moorage.kubectl.
 VERBS = {
+    "advance": "simulated:advance",
+    "fail": "simulated:fail",
+    "recover": "simulated:recover",
+    "reset": "simulated:reset",
+    "apply": "apply:apply",
+    "create": "create:create",
+    "replace": "apply:replace",
+    "run": "create:run",
+    "delete": "delete:delete",
+    "label": "label:label",
+    "annotate": "label:annotate",
+    "taint": "taint:taint",
+    "cordon": "nodes:cordon",
+    "uncordon": "nodes:uncordon",
+    "drain": "nodes:drain",
+    "scale": "workloads:scale",
+    "set": "workloads:set_group",
+    "patch": "patch:patch",
+    "rollout": "rollout:rollout",
     "get": "get:get",
     "describe": "describe:describe",
     "events": "events:events",
     "api-resources": "resources:api_resources",
+}
+
+_NO_CONTAINERS = "needs running containers, and a simulated pod has none"
+_SANDBOX = "`moorage sandbox up` starts a real API server for the real kubectl"
+# kubectl's other verbs: why not, and what to do instead.
+_ABSENT = {
+    **dict.fromkeys(
+        ("attach", "cp", "debug", "exec", "logs", "port-forward"),
+        (_NO_CONTAINERS, "`describe pod` and `events` show what happened to a pod"),
+    ),
+    "top": (_NO_CONTAINERS, "`describe nodes` shows the requests, which are what scheduling goes by"),
+    "edit": ("is not simulated", "use `patch`, or `get -o yaml` and `apply -f`"),
+    "wait": ("is not simulated", "each command runs until the cluster is at rest, and `advance` moves the clock"),
+    "expose": ("is not simulated", "`apply -f` a Service"),
+    "autoscale": ("is not simulated", "`apply -f` a HorizontalPodAutoscaler"),
+    **dict.fromkeys(
+        ("api-versions", "auth", "certificate", "cluster-info", "config", "diff", "explain", "proxy", "version"),
+        ("needs a real API server", _SANDBOX),
+    ),
 }
 
 # The flags that may stand before a verb and whose value is the next word.
@@ -26,19 +63,27 @@ _VALUED_FLAGS = frozenset(("-n", "--namespace", "-l", "--selector", "-o", "--out
 class VerbGroup(click.Group):
     """Verbs that are imported when they are used, and that accept their flags before them too."""
 
-    def __init__(self, name: str, verbs: Mapping[str, str], help: str) -> None:
+    def __init__(
+        self, name: str, verbs: Mapping[str, str], help: str, aliases: Mapping[str, str] | None = None
+    ) -> None:
         super().__init__(name, help=help, context_settings={"help_option_names": ["-h", "--help"]})
-        self.verbs = verbs
+        self.verbs, self.aliases = verbs, aliases or {}
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.verbs)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        cmd_name = self.aliases.get(cmd_name, cmd_name)
+        if ctx.parent is None and cmd_name in _ABSENT:
+            reason, instead = _ABSENT[cmd_name]
+            raise click.ClickException(f"{cmd_name} {reason}\n  hint: {instead}")
         if cmd_name not in self.verbs:
             hint = did_you_mean(cmd_name, self.verbs)
             ctx.fail(f'unknown command "{cmd_name}" for "{ctx.command_path}"' + (f"; {hint}" if hint else ""))
         module, _, attribute = self.verbs[cmd_name].partition(":")
-        command: click.Command = getattr(import_module(f"moorage.kubectl.{module}"), attribute)
+        command: click.Command = getattr(
+            import_module(module if "." in module else f"moorage.kubectl.{module}"), attribute
+        )
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -47,29 +92,17 @@ class VerbGroup(click.Group):
             at += 2 if args[at] in _VALUED_FLAGS else 1
         if at < len(args):
             args = [args[at], *args[:at], *args[at + 1 :]]
+        elif "-f" in self.verbs and any(word.startswith(("-f", "--filename")) for word in args):
+            args = ["--", "-f", *args]  # `create -f` is a verb that has no word of its own
         return super().parse_args(ctx, args or ["--help"])
 
 
-def normalised(words: Sequence[str]) -> list[str]:
-    """Respell what kubectl accepts and click would misread: -o=wide, and a bare --dry-run."""
-    end = words.index("--") if "--" in words else len(words)
-    result = []
-    for word in words[:end]:
-        if word == "--dry-run":
-            result.append("--dry-run=client")
-        elif word[:1] == "-" and word[1:2].isalpha() and word[2:3] == "=":
-            result += [word[:2], word[3:]]
-        else:
-            result.append(word)
-    return [*result, *words[end:]]
-
-
-def run(words: Sequence[str], store_path: Path) -> int:
+def run(words: Sequence[str], more_verbs: Mapping[str, str]) -> int:
     """Carry out one command line on the stored cluster and return kubectl's exit code."""
-    session = Session(store_path, sys.stdout, sys.stderr)
-    root = VerbGroup("sim", VERBS, "Run kubectl's verbs on a stored, simulated cluster.")
+    session = Session(sys.stdout, sys.stderr)
+    root = VerbGroup("sim", {**more_verbs, **VERBS}, "Run kubectl's verbs on a stored, simulated cluster.")
     try:
-        with root.make_context("moorage sim", normalised(words), obj=session) as context:
+        with root.make_context("moorage sim", list(words), obj=session) as context:
             root.invoke(context)
     except click.exceptions.Exit as end:
         return end.exit_code
@@ -79,5 +112,8 @@ def run(words: Sequence[str], store_path: Path) -> int:
         )
         path = error.ctx.command_path if error.ctx else "moorage sim"
         print(printable(f"error: {message}\nSee '{path} --help' for usage."), file=sys.stderr)
+        return 1
+    except click.ClickException as error:
+        print(f"error: {error.message}", file=sys.stderr)
         return 1
     return session.exit_code

@@ -1,0 +1,109 @@
+"""What the writing verbs share: editing objects under --dry-run, and saying what was done."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import click
+
+from moorage.api import codec
+from moorage.api.kinds import qualified_kind
+from moorage.api.meta import Document, Object
+from moorage.api.problems import ApiError
+from moorage.kubectl.printers import document_printer
+from moorage.kubectl.resources import type_name
+from moorage.kubectl.session import KubectlError, Session
+
+_DRY_RUN_MARKS = {"": "", "client": " (dry run)", "server": " (server dry run)"}
+_UNITS_S = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_DURATION_PART = re.compile(r"([0-9]{1,15}(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h|d)")
+
+
+class Duration(click.ParamType):  # type: ignore[type-arg]
+    """Go's 1h30m and 90s, and days, as seconds."""
+
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        if value != "0" and (not value or _DURATION_PART.sub("", value)):
+            self.fail(f'invalid duration "{value}"; write such as 90s, 5m or 1h30m', param, ctx)
+        return sum(float(amount) * _UNITS_S[unit] for amount, unit in _DURATION_PART.findall(value))
+
+
+def timeout_flag(function: Callable[..., None]) -> Callable[..., None]:
+    explanation = "Accepted for kubectl's sake: a command that cannot finish fails at once."
+    return click.option("--timeout", type=Duration(), expose_value=False, help=explanation)(function)
+
+
+def marked(session: Session, text: str) -> str:
+    return text + _DRY_RUN_MARKS[session.dry_run]
+
+
+def report(session: Session, result: Object | Document, operation: str) -> None:
+    """Print "pod/web created", or the object in the format of -o."""
+    if session.output not in ("", "name"):
+        if session.output == "yaml" and session.printed:
+            session.out("---")
+        session.write(document_printer(session.output)(as_document(session, result)))
+        return
+    if isinstance(result, Object):
+        kind, name = result.kind, result.name
+    else:
+        kind, name = qualified_kind(result["apiVersion"], result["kind"]), result["metadata"].get("name", "<unknown>")
+    reference = f"{type_name(kind)}/{name}"
+    session.out(reference if session.output else marked(session, f"{reference} {operation}"))
+
+
+def as_document(session: Session, result: Object | Document) -> Document:
+    return session.simulation.view(result) if isinstance(result, Object) else result
+
+
+def create(session: Session, doc: Document) -> Object | Document:
+    """Send a new object to the server, unless the run is dry on the client."""
+    return doc if session.dry_run == "client" else session.simulation.server.create(doc)
+
+
+def update(session: Session, doc: Document) -> Object | Document:
+    return doc if session.dry_run == "client" else session.simulation.server.update(doc)
+
+
+def edit_each(session: Session, objects: Iterable[Object], change: Callable[[Object, Document], str | None]) -> None:
+    """Let `change` edit each object's document and name the operation, or return None to pass the object over.
+
+    As with kubectl, one object's error does not stop the others.
+    """
+    for obj in objects:
+        doc = codec.document(obj)
+        try:
+            if (operation := change(obj, doc)) is None:
+                continue
+            result = update(session, doc)
+        except (KubectlError, ApiError) as error:
+            session.fail(error)
+        else:
+            report(session, result, operation)
+
+
+def split_changes(words: Sequence[str], what: str) -> tuple[list[str], list[str]]:
+    """Split a command line into the words that name objects, and the KEY=VALUE, KEY:EFFECT and KEY- after them."""
+    names: list[str] = []
+    changes: list[str] = []
+    for word in words:
+        if "=" in word[1:] or (word.endswith("-") and word != "-") or (what == "taint" and ":" in word):
+            changes.append(word)
+        elif changes:
+            raise KubectlError(f"all resources must be specified before {what} changes: {word}")
+        else:
+            names.append(word)
+    return names, changes
+
+
+def pairs(items: Iterable[str], flag: str) -> dict[str, str]:
+    """Read the KEY=VALUE items of a flag."""
+    result = {}
+    for item in items:
+        key, equals, value = item.partition("=")
+        if not key or not equals:
+            raise KubectlError(f'invalid argument "{item}" for {flag}: expected KEY=VALUE')
+        result[key] = value
+    return result

@@ -1,0 +1,140 @@
+"""kubectl scale, set image and set resources."""
+
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+
+import click
+
+from moorage.api import codec
+from moorage.api.canonical import child, children, ensure
+from moorage.api.meta import Document, Object
+from moorage.api.quantity import QuantityError, nano
+from moorage.api.templates import TEMPLATE_PATHS, by_value, template_holder
+from moorage.api.workloads import Scalable
+from moorage.kubectl.changes import edit_each, pairs, split_changes, timeout_flag
+from moorage.kubectl.resources import reference, select
+from moorage.kubectl.session import KubectlError, Session, all_flag, files_flag, result_flags, selector_flag, verb
+from moorage.kubectl.verbs import VerbGroup
+
+set_group = VerbGroup(
+    "set", {"image": "workloads:image", "resources": "workloads:resources"}, "Change the containers of a pod template."
+)
+
+
+@verb(writes=True)
+@click.argument("words", nargs=-1, metavar="TYPE NAME...")
+@files_flag
+@selector_flag
+@all_flag
+@click.option("--replicas", type=click.IntRange(max=2**31 - 1))
+@click.option("--current-replicas", type=int, default=-1, help="Scale only from this size.")
+@timeout_flag
+@result_flags
+def scale(
+    session: Session,
+    words: tuple[str, ...],
+    files: tuple[str, ...],
+    selector: str,
+    everything: bool,
+    replicas: int | None,
+    current_replicas: int,
+) -> None:
+    """Set the replicas of a Deployment, ReplicaSet, ReplicationController or StatefulSet."""
+    if replicas is None:
+        raise KubectlError('required flag(s) "replicas" not set')
+    if replicas < 0:
+        raise KubectlError("The --replicas=COUNT flag is required, and COUNT must be greater than or equal to 0")
+
+    def change(obj: Object, doc: Document) -> str:
+        if not isinstance(obj, Scalable):
+            raise KubectlError(f"{reference(obj)} has no replicas that can be scaled")
+        if current_replicas not in (-1, obj.spec.replicas):
+            raise KubectlError(f"Expected replicas to be {current_replicas}, was {obj.spec.replicas}")
+        doc["spec"]["replicas"] = replicas
+        return "scaled"
+
+    objects = select(session, words, files, selector=selector, everything=everything)
+    if not objects and not session.exit_code:
+        raise KubectlError("no objects passed to scale")
+    edit_each(session, objects, change)
+
+
+@verb(writes=True)
+@click.argument("words", nargs=-1, metavar="TYPE NAME CONTAINER=IMAGE...")
+@files_flag
+@selector_flag
+@all_flag
+@result_flags
+def image(session: Session, words: tuple[str, ...], files: tuple[str, ...], selector: str, everything: bool) -> None:
+    """Set the images of containers. The container * is all of them."""
+    names, changes = split_changes(words, "image")
+    if not (images := pairs(changes, "an image")):
+        raise KubectlError("at least one image update is required")
+
+    def change(containers: list[Document]) -> None:
+        for name, new in images.items():
+            if not (named := [container for container in containers if name in ("*", container.get("name"))]):
+                raise KubectlError(f'unable to find container named "{name}"')
+            for container in named:
+                container["image"] = new
+
+    objects = select(session, names, files, selector=selector, everything=everything)
+    _edit_containers(session, objects, change, "image updated")
+
+
+@verb(writes=True)
+@click.argument("words", nargs=-1, metavar="TYPE NAME")
+@files_flag
+@selector_flag
+@all_flag
+@click.option("-c", "--containers", "pattern", default="*", help="A container's name, in which * matches anything.")
+@click.option("--requests", default="", help="Such as cpu=100m,memory=256Mi.")
+@click.option("--limits", default="", help="Such as cpu=1,memory=1Gi.")
+@result_flags
+def resources(
+    session: Session,
+    words: tuple[str, ...],
+    files: tuple[str, ...],
+    selector: str,
+    everything: bool,
+    pattern: str,
+    **given: str,
+) -> None:
+    """Set the requests and limits of containers."""
+    wanted = {field: _amounts(text, f"--{field}") for field, text in given.items() if text}
+    if not wanted:
+        raise KubectlError("you must specify an update to requests or limits (in the form of --requests/--limits)")
+
+    def change(containers: list[Document]) -> None:
+        if not (named := [container for container in containers if fnmatchcase(container["name"], pattern)]):
+            raise KubectlError(f"unable to find container named {pattern}")
+        for container in named:
+            for field, amounts in wanted.items():
+                ensure(ensure(container, "resources"), field).update(amounts)
+
+    objects = select(session, words, files, selector=selector, everything=everything)
+    _edit_containers(session, objects, change, "resource requirements updated")
+
+
+def _amounts(text: str, flag: str) -> dict[str, str]:
+    amounts = pairs(text.split(","), flag)
+    for amount in amounts.values():
+        try:
+            nano(amount)
+        except QuantityError as error:
+            raise KubectlError(f'invalid quantity "{amount}" in {flag}: {error}') from None
+    return amounts
+
+
+def _edit_containers(
+    session: Session, objects: list[Object], change: Callable[[list[Document]], None], operation: str
+) -> None:
+    def edit(obj: Object, doc: Document) -> str | None:
+        if obj.kind != "Pod" and obj.kind not in TEMPLATE_PATHS:
+            raise KubectlError(f"{reference(obj)} is not a pod and does not have a pod template")
+        spec = child(doc if obj.kind == "Pod" else child(template_holder(obj.kind, doc), "template"), "spec")
+        change([*children(spec, "initContainers"), *children(spec, "containers")])
+        # kubectl says nothing of an object that it leaves as it is.
+        return operation if by_value(doc) != by_value(codec.document(obj)) else None
+
+    edit_each(session, objects, edit)

@@ -1,0 +1,289 @@
+"""The stored cluster of `moorage sim`: one SQLite file, changed one transaction at a time.
+
+Every later release must open what this one writes. docs/sim.md describes the format.
+"""
+
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+from msgspec.structs import replace
+
+from moorage.api import codec
+from moorage.api.kinds import KINDS
+from moorage.api.meta import EMPTY_JSON, Model, Object, ObjectMeta
+from moorage.api.pod import Pod
+from moorage.api.problems import InputError, Location, Problem
+from moorage.manifests.reader import Reading, manifest_of
+from moorage.scheduler.config import Configuration, parse_configuration
+from moorage.simulate.gaps import SNAPSHOT_FORMAT, Gaps, SnapshotHeader
+from moorage.simulate.simulation import Simulation
+
+FORMAT_VERSION = 1
+APPLICATION_ID = int.from_bytes(b"MOOR")
+LOCK_TIMEOUT_S = 120.0
+
+_SCHEMA = (
+    "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    "CREATE TABLE objects (kind TEXT NOT NULL, key TEXT NOT NULL, node TEXT NOT NULL, document TEXT NOT NULL,"
+    " PRIMARY KEY (kind, key))",
+    f"PRAGMA application_id = {APPLICATION_ID}",
+    f"PRAGMA user_version = {FORMAT_VERSION}",
+)
+_PUT_OBJECT = (
+    "INSERT INTO objects VALUES (?, ?, ?, ?)"
+    " ON CONFLICT (kind, key) DO UPDATE SET node = excluded.node, document = excluded.document"
+)
+_PUT_SETTING = (
+    "INSERT INTO settings VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
+    " WHERE value != excluded.value"
+)
+_SET_ASIDE = "it is left as it is; move it away, or point $MOORAGE_STATE at another file"
+
+# What a dump lacked cannot be seen in the stored cluster, and bears on every later answer.
+_ABOUT_THE_DUMP = ("forbidden-kinds", "missing-budgets", "missing-namespaces", "missing-owners", "missing-volumes")
+
+Objects = dict[tuple[str, str], Object]  # by kind and key
+
+
+class _StoredPod(Model, frozen=True):
+    metadata: ObjectMeta
+    spec: Raw
+    status: Raw = EMPTY_JSON
+
+
+def default_path() -> Path:
+    return Path(os.environ.get("MOORAGE_STATE") or ".moorage/cluster.db")
+
+
+def read(
+    path: Path | None = None,
+    *,
+    configuration: Configuration | None = None,
+    seed: int | None = None,
+    detailed: bool = False,
+    missing_ok: bool = False,
+) -> Simulation:
+    """Return the stored cluster, to do with as one likes: nothing is written back, and no file is created.
+
+    `detailed` is for the verbs of `sim`; without it, the warnings say what cannot be modelled.
+    With `missing_ok`, no stored cluster is an empty one. Raises InputError.
+    """
+    path = path or default_path()
+    if os.path.lexists(path):
+        with _opened(path, writing=False) as database:
+            if settings := _settings(database, path):
+                return _restore(database, path, settings, configuration, seed, detailed)[0]
+    return _empty(path, missing_ok)
+
+
+@contextmanager
+def transaction(path: Path | None = None, *, missing_ok: bool = False) -> Iterator[Simulation]:
+    """Lock the stored cluster and yield it. Unless an exception ends the block, it is then settled and stored."""
+    path = path or default_path()
+    if not missing_ok and not os.path.lexists(path):
+        raise _no_cluster(path)
+    with _opened(path, writing=True) as database:
+        if settings := _settings(database, path):
+            simulation, before = _restore(database, path, settings, None, None, True)
+        else:
+            simulation, before, settings = _empty(path, missing_ok), {}, {"seed": 0, "configuration": None}
+        yield simulation
+        _save(database, simulation, before, settings)
+
+
+def create(path: Path, simulation: Simulation, configuration: Configuration, seed: int, *, force: bool) -> None:
+    """Settle a new cluster and store it. Only with `force` does it take the place of another."""
+    with _opened(path, writing=True) as database:
+        if _settings(database, path) and not force:
+            hint = "add --force to replace it, or apply -f to add to it"
+            raise _refusal(path, "exists", "a simulated cluster is stored here already", hint)
+        _clear(database)
+        lasting = [(w.code, w.message) for w in simulation.warnings if w.code in _ABOUT_THE_DUMP]
+        settings = {"seed": seed, "configuration": configuration.document, "gaps": simulation.gaps, "warnings": lasting}
+        _save(database, simulation, {}, settings)
+
+
+def reset(path: Path) -> None:
+    """Forget the stored cluster. The file stays, since another command may be waiting for its lock."""
+    if os.path.lexists(path):
+        with _opened(path, writing=True) as database:
+            _clear(database)
+
+
+def unmodelled(simulation: Simulation) -> list[Problem]:
+    """Say what cannot be modelled in a stored cluster as it is now, such as another scheduler's pods."""
+    from moorage.simulate.origins import Origins
+    from moorage.simulate.unmodelled import survey
+
+    cluster, whole = simulation.cluster, SnapshotHeader(SNAPSHOT_FORMAT, listed_kinds=frozenset(KINDS))
+    custom = (obj for kind in cluster.kinds() if kind not in KINDS for obj in cluster.objects(kind).values())
+    manifests = (manifest_of(codec.document(obj), "the stored cluster") for obj in custom)
+    return survey(simulation.scheduler, cluster, Origins(), whole, manifests)[0]
+
+
+def _clear(database: sqlite3.Connection) -> None:
+    database.execute("DELETE FROM objects")
+    database.execute("DELETE FROM settings")
+
+
+def _empty(path: Path, allowed: bool) -> Simulation:
+    if not allowed:
+        raise _no_cluster(path)
+    from moorage.simulate.loading import load
+
+    return load(Reading(), configuration=parse_configuration(None), detailed=True)
+
+
+@contextmanager
+def _opened(path: Path, *, writing: bool) -> Iterator[sqlite3.Connection]:
+    """Yield a connection inside a transaction. Closing it without a commit undoes everything."""
+    if path.is_dir():
+        raise _refusal(path, "store", "this is a folder", "$MOORAGE_STATE names a file")
+    try:
+        if writing:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if not path.exists():
+                path.touch(mode=0o600)  # Secrets can be applied
+    except OSError as error:
+        raise _refusal(path, "store", f"cannot create the stored cluster: {error.strerror}") from None
+    try:
+        # A reader too must be able to write, to roll back what a killed command left half done.
+        uri = f"{path.absolute().as_uri()}?mode=rw"
+        with closing(sqlite3.connect(uri, uri=True, timeout=LOCK_TIMEOUT_S, isolation_level=None)) as database:
+            database.text_factory = bytes
+            database.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+            _check_format(database, path, writing)
+            yield database
+            database.execute("COMMIT")
+    except sqlite3.Error as error:
+        raise _explained(path, error) from None
+
+
+def _check_format(database: sqlite3.Connection, path: Path, writing: bool) -> None:
+    application, version, tables = (
+        database.execute(f"PRAGMA {name}").fetchone()[0]
+        for name in ("application_id", "user_version", "schema_version")
+    )
+    if not (application or version or tables):  # new, or the first command never got as far as its commit
+        for statement in _SCHEMA if writing else ():
+            database.execute(statement)
+    elif application != APPLICATION_ID:
+        raise _refusal(path, "store", "this is a database, but not one of moorage's", _SET_ASIDE)
+    elif version > FORMAT_VERSION:
+        message = f"a newer moorage wrote this cluster (format {version}; this one reads up to {FORMAT_VERSION})"
+        raise _refusal(path, "newer-store", message, "upgrade moorage, or point $MOORAGE_STATE at another file")
+    elif (verdict := database.execute("PRAGMA quick_check(1)").fetchone()[0]) != b"ok":
+        raise _damaged(path, verdict.decode(errors="replace").splitlines()[-1])
+
+
+def _settings(database: sqlite3.Connection, path: Path) -> dict[str, Any]:
+    """Return nothing if the file holds no cluster."""
+    if not database.execute("PRAGMA user_version").fetchone()[0]:
+        return {}
+    with _reading(path):
+        rows = database.execute("SELECT name, value FROM settings")
+        settings = {name.decode(): msgspec.json.decode(value) for name, value in rows}
+    if not settings and database.execute("SELECT 1 FROM objects").fetchone():
+        raise _damaged(path, "it has objects but no settings")
+    return settings
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    """Whatever stored values do not have the form that was written is damage."""
+    try:
+        yield
+    except (msgspec.MsgspecError, ValueError, TypeError, LookupError, AttributeError) as error:
+        raise _damaged(path, f"{type(error).__name__}: {error}") from None
+
+
+def _restore(
+    database: sqlite3.Connection,
+    path: Path,
+    settings: dict[str, Any],
+    configuration: Configuration | None,
+    seed: int | None,
+    detailed: bool,
+) -> tuple[Simulation, Objects]:
+    with _reading(path):
+        objects = _parsed(database.execute("SELECT kind, node, document FROM objects ORDER BY rowid"))
+        simulation = Simulation.restore(
+            objects.values(),
+            settings["state"],
+            configuration=configuration or parse_configuration(settings["configuration"]),
+            seed=settings["seed"] if seed is None else seed,
+            detailed=detailed,
+        )
+        simulation.gaps = msgspec.convert(settings.get("gaps", {}), Gaps)
+        simulation.warnings += [Problem(code, message) for code, message in settings.get("warnings", ())]
+    if not detailed:
+        simulation.warnings += unmodelled(simulation)
+    return simulation, objects
+
+
+def _parsed(rows: Iterable[tuple[bytes, bytes, bytes]]) -> Objects:
+    # Replicas come back sharing one spec, as they did before they were stored.
+    spec_of, status_of = cache(codec.parse_spec), cache(codec.parse_status)
+    decode_pod = msgspec.json.Decoder(_StoredPod).decode
+    objects: Objects = {}
+    obj: Object
+    for kind, node, document in rows:
+        if kind == b"Pod":
+            parts = decode_pod(document)
+            pod = codec.make_pod(parts.metadata, spec_of(bytes(parts.spec)), status_of(bytes(parts.status)))
+            obj = replace(pod, node_name=node.decode())
+        else:
+            obj = codec.parse(kind.decode(), document)
+        objects[obj.kind, obj.key] = obj
+    return objects
+
+
+def _row(obj: Object) -> tuple[str, str, str, str]:
+    doc, node = codec.document(obj), ""
+    if isinstance(obj, Pod):
+        doc["spec"], node = obj.spec.raw, obj.node_name
+    return obj.kind, obj.key, node, codec.encode(doc).decode()
+
+
+def _save(database: sqlite3.Connection, simulation: Simulation, before: Objects, settings: dict[str, Any]) -> None:
+    simulation.settle()
+    after = {(obj.kind, obj.key): obj for obj in simulation.cluster}
+    # A namesake of a deleted object gets a new row, so that rows stay in the order of creation.
+    gone = (key for key, old in before.items() if key not in after or after[key].metadata.uid != old.metadata.uid)
+    database.executemany("DELETE FROM objects WHERE kind = ? AND key = ?", gone)
+    database.executemany(_PUT_OBJECT, (_row(obj) for key, obj in after.items() if before.get(key) is not obj))
+    values = settings | {"state": simulation.save_state()}
+    database.executemany(_PUT_SETTING, ((name, codec.encode(value).decode()) for name, value in values.items()))
+
+
+def _explained(path: Path, error: sqlite3.Error) -> InputError:
+    name = getattr(error, "sqlite_errorname", "")
+    if name.startswith("SQLITE_BUSY"):
+        message = f"another command has held the stored cluster for {LOCK_TIMEOUT_S:g} s"
+        return _refusal(path, "store", message, "nothing was changed; try again when it has finished")
+    if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+        return _refusal(path, "store", f"cannot store the cluster: {error}", "nothing was changed; is the disk full?")
+    if name.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_PERM")):
+        hint = "check the permissions of the file and its folder"
+        return _refusal(path, "store", f"cannot use the stored cluster: {error}", hint)
+    return _damaged(path, str(error))
+
+
+def _damaged(path: Path, cause: str) -> InputError:
+    return _refusal(path, "damaged-store", f"the stored cluster is damaged ({cause})", _SET_ASIDE)
+
+
+def _no_cluster(path: Path) -> InputError:
+    hint = "make one with `moorage sim init --nodes 3x4cpu,16Gi`, or point $MOORAGE_STATE at one"
+    return _refusal(path, "no-store", "no simulated cluster is stored here", hint)
+
+
+def _refusal(path: Path, code: str, message: str, hint: str | None = None) -> InputError:
+    return InputError(Problem(code, message, Location(str(path)), hint))

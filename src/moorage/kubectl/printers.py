@@ -27,7 +27,7 @@ def document_printer(output: str, other_formats: tuple[str, ...] = ()) -> Printe
     """
     name, _, argument = output.partition("=")
     if plain := {"json": to_json, "yaml": to_yaml, "name": _names}.get(output.lower()):
-        return plain  # type: ignore[return-value]
+        return plain
     if name in _GO_TEMPLATES:
         raise KubectlError("Go templates are not simulated: use -o jsonpath=... or -o custom-columns=...")
     if not name.startswith("jsonpath") or name not in FORMATS:

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable, Container
 
-from moorage.api.meta import ObjectMeta, format_time, key_of
+from moorage.api.meta import Object, ObjectMeta, OwnerReference, format_time, key_of
 from moorage.cluster.journal import Journal
 
 _LETTERS = "bcdfghjklmnpqrstvwxz2456789"
@@ -16,6 +16,14 @@ _VERSION = "-8000-8000-"
 def is_made_up(uid: str) -> bool:
     """Whether the simulation gave out this uid, so that no dumped owner reference can hold it."""
     return uid[13:24] == _VERSION
+
+
+def refers_to(reference: OwnerReference, owner: Object) -> bool:
+    """Match by uid where both sides got theirs from the same server, and else by kind and name alone."""
+    if reference.name != owner.name or reference.kind != owner.kind.partition(".")[0]:
+        return False
+    ours, theirs = owner.metadata.uid, reference.uid
+    return ours == theirs or not theirs or (is_made_up(ours) and not is_made_up(theirs))
 
 
 class Identities:

@@ -1,0 +1,1 @@
+"""Is it safe? Drains, outages and rollouts, rehearsed on the simulation and rolled back."""

@@ -7,7 +7,6 @@ from msgspec import Raw
 from moorage.api.meta import EMPTY_JSON, Condition, Model, Object, ObjectMeta
 from moorage.api.selectors import LabelSelector, Selector, compile_selector
 
-POD_TEMPLATE_HASH = "pod-template-hash"
 REVISION_HASH = "controller-revision-hash"
 
 IntOrPercent = int | str

@@ -2,20 +2,22 @@
 
 from typing import Literal, NamedTuple, TypeVar
 
-from moorage.api.kinds import qualified_kind
+from moorage.api.kinds import KINDS, qualified_kind
 from moorage.api.meta import Object, OwnerReference, key_of
 from moorage.api.pod import Pod
-from moorage.api.workloads import POD_TEMPLATE_HASH, WORKLOAD_KINDS, Job, ReplicaSet
+from moorage.api.templates import HASH_LABEL
+from moorage.api.workloads import WORKLOAD_KINDS, Job, ReplicaSet
 from moorage.cluster.cluster import Cluster
+from moorage.simulate.identity import refers_to
 
 T = TypeVar("T", bound=Object)
 
 # Marks an object that was missing from the input, and was made up from what its pods show.
-STAND_IN = "moorage.io/stand-in"
+STAND_IN = "moorage.dev/stand-in"
 
 
 class Owner(NamedTuple):
-    """`missing` is a built-in kind that the input lacks: it acts by its kind. What an `unknown` one does is not known."""
+    """`missing` is a built-in kind that the input lacks: it acts by its kind. An `unknown` one may do anything."""
 
     kind: str
     namespace: str
@@ -35,47 +37,38 @@ def kind_of(reference: OwnerReference) -> str:
     return qualified_kind(reference.api_version, reference.kind)
 
 
-def refers_to(reference: OwnerReference | None, owner: Object) -> bool:
-    """Given that the names agree, tell the owner from an earlier object of its name and from a namesake kind."""
-    if reference is None or kind_of(reference) != owner.kind:
-        return False
-    return reference.uid == owner.metadata.uid or not reference.uid or not owner.metadata.uid
+def controls(owner: Object, obj: Object) -> bool:
+    reference = obj.metadata.controller
+    return reference is not None and refers_to(reference, owner) and kind_of(reference) == owner.kind
 
 
 def reference_to(owner: Object) -> OwnerReference:
-    api_version = {"ReplicationController": "v1", "Pod": "v1", "Job": "batch/v1", "CronJob": "batch/v1"}
-    return OwnerReference(
-        api_version.get(owner.kind, "apps/v1"),
-        owner.kind,
-        owner.name,
-        owner.metadata.uid,
-        controller=True,
-        block_owner_deletion=True,
-    )
+    api_version, uid = KINDS[owner.kind].api_version, owner.metadata.uid
+    return OwnerReference(api_version, owner.kind, owner.name, uid, controller=True, block_owner_deletion=True)
 
 
 def controller_of(cluster: Cluster, obj: Object) -> Object | None:
     if (reference := obj.metadata.controller) is None:
         return None
     owner = cluster.get(kind_of(reference), key_of(obj.namespace, reference.name))
-    return owner if owner is not None and refers_to(reference, owner) else None
+    return owner if owner is not None and controls(owner, obj) else None
 
 
 def dependants(cluster: Cluster, owner: Object, model: type[T]) -> list[T]:
     """Return the objects of one type that the owner controls, in no particular order."""
-    found, uid, kind = [], owner.metadata.uid, owner.kind.partition(".")[0]
-    for obj in cluster.owned_by(owner.namespace, kind, owner.name).values():
-        if isinstance(obj, model):
-            references = obj.metadata.owner_references
-            if (uid and references[0].uid == uid) or refers_to(obj.metadata.controller, owner):
-                found.append(obj)
+    found: list[T] = []
+    known: tuple[OwnerReference, ...] | None = None  # replicas have equal references, so judge them once
+    for obj in cluster.owned_by(owner.namespace, owner.kind.partition(".")[0], owner.name).values():
+        if isinstance(obj, model) and (obj.metadata.owner_references == known or controls(owner, obj)):
+            known = obj.metadata.owner_references
+            found.append(obj)
     return found
 
 
 def deployment_name(replica_set_name: str, labels: dict[str, str]) -> str | None:
     """Return the Deployment that a ReplicaSet of this name, with pods of these labels, must come from."""
     name, _, suffix = replica_set_name.rpartition("-")
-    return name if name and suffix == labels.get(POD_TEMPLATE_HASH) else None
+    return name if name and suffix == labels.get(HASH_LABEL) else None
 
 
 def is_stand_in(obj: Object) -> bool:
@@ -92,10 +85,8 @@ def owner_of(cluster: Cluster, obj: Object) -> Owner | None:
     owner = controller_of(cluster, obj)
     if owner is None:
         if kind == "ReplicaSet" and (name := deployment_name(reference.name, obj.labels)):
-            state: Literal["present", "missing"] = "missing"
-            if cluster.get("Deployment", key_of(obj.namespace, name)):
-                state = "present"
-            return Owner("Deployment", obj.namespace, name, state)
+            present = cluster.get("Deployment", key_of(obj.namespace, name)) is not None
+            return Owner("Deployment", obj.namespace, name, "present" if present else "missing")
         return Owner(kind, obj.namespace, reference.name, "missing")
     parent = owner.metadata.controller
     if parent and (kind, parent.kind) in (("ReplicaSet", "Deployment"), ("Job", "CronJob")):

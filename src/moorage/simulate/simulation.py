@@ -15,12 +15,14 @@ from moorage.scheduler.config import Configuration
 from moorage.scheduler.scheduler import Scheduler
 from moorage.simulate import adoption, eviction, owners, rollout, status
 from moorage.simulate.controllers.base import Controller
-from moorage.simulate.controllers.manager import Manager
-from moorage.simulate.driver import Driver
+from moorage.simulate.controllers.manager import Manager, rounds
+from moorage.simulate.controllers.pod_control import Refusal
+from moorage.simulate.driver import Driver, enforces_kubelet_rules
 from moorage.simulate.events import Events
+from moorage.simulate.gaps import Gaps
 from moorage.simulate.loops import Loop
+from moorage.simulate.origins import Origins
 from moorage.simulate.owners import Owner
-from moorage.simulate.pod_control import Refusal
 from moorage.simulate.rollout import Revision, Rollout
 from moorage.simulate.server import Server
 from moorage.simulate.world import World
@@ -40,10 +42,11 @@ class Simulation:
         self.cluster: Cluster = server.cluster
         self.detailed = detailed
         self._world = World(server, detailed=detailed)
-        self._manager = Manager(self._world)
+        self._manager = Manager(self._world, trust_scheduler=enforces_kubelet_rules(scheduler))
         self._driver = Driver(self._world, scheduler, self._manager)
         self.events: Events = self._world.events
         self.warnings: list[Problem] = []
+        self.origins = Origins()
         self.on_attempt: list[Callable[[Attempt], None]] = self._driver.on_attempt
 
     def adopt(self, written: Iterable[Object], replaced: Iterable[Object] = ()) -> None:
@@ -53,6 +56,15 @@ class Simulation:
         `replaced` are the earlier versions of the updated workloads, as they were dumped.
         """
         self.warnings += adoption.adopt(self._world, self._manager, written, replaced)
+
+    @property
+    def gaps(self) -> Gaps:
+        """What the input leaves out."""
+        return self._world.gaps
+
+    @gaps.setter
+    def gaps(self, gaps: Gaps) -> None:
+        self._world.gaps = gaps
 
     # Running
 
@@ -72,11 +84,12 @@ class Simulation:
 
     def settle(self, watch: Callable[[], object] | None = None) -> None:
         """Run until nothing more can happen without waiting. `watch` is called after each step."""
-        moving = True
-        while moving:
+        for _ in rounds():
             moving = self.step()
             if watch:
                 watch()
+            if not moving:
+                return
 
     @property
     def next_timer(self) -> float | None:
@@ -170,7 +183,7 @@ class Simulation:
 
     def last_attempt(self, pod: Pod) -> Attempt | None:
         """The failed attempt that left the pod Pending, if this process made one."""
-        return self._driver.failures.get(pod.key)
+        return self._driver.last_attempt(pod)
 
     def waiting_reason(self, pod: Pod) -> str | None:
         """Why a pod that has a node cannot start: the node is down, or a volume is attached to another."""
@@ -211,7 +224,7 @@ class Simulation:
 
     def save_state(self) -> Document:
         """Return, as JSON, all that `restore` needs besides the objects. Settle first."""
-        return {"world": self._world.save(), "controllers": self._manager.save()}
+        return {"controllers": self._manager.save(), "world": self._world.save()}
 
     @classmethod
     def restore(
@@ -223,13 +236,20 @@ class Simulation:
         seed: int = 0,
         detailed: bool = False,
     ) -> "Simulation":
-        """Bring back a settled cluster. No controller has anything to do until something changes."""
+        """Bring back a settled cluster. No controller has anything to do until something changes.
+
+        Pending pods wait for a change too if `detailed`. Otherwise each is tried again, for `on_attempt` to hear.
+        """
         cluster = Cluster()
         for obj in objects:
             cluster.put(obj)
-        simulation = cls(Server(cluster), Scheduler(cluster, configuration, seed=seed), detailed=detailed)
-        simulation._world.load(state["world"])
+        world = state["world"]
+        server = Server(cluster, lambda: world["now"], seed, world["admissionPlugins"])
+        simulation = cls(server, Scheduler(cluster, configuration, seed=seed), detailed=detailed)
+        simulation._world.load(world)
         simulation._manager.load(state["controllers"])
+        if detailed:
+            simulation._driver.park_tried()
         return simulation
 
 

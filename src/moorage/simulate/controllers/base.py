@@ -1,0 +1,136 @@
+"""What a controller is, and how it hears of changes."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from moorage.api.meta import Document, Object, find_condition, parse_time
+from moorage.api.pod import Pod, PodGroup
+from moorage.simulate.timers import Timers
+from moorage.simulate.world import World
+
+Change = tuple[Any, Any]  # (old, new), either of which may be None
+
+
+class PodChanges:
+    """A batch of changes to pods, sorted out once for all controllers. The pods in it may have changed again since."""
+
+    def __init__(self, changes: Iterable[Change]) -> None:
+        self.created: list[Pod] = []
+        self.bound: list[Pod] = []  # given a node after their creation
+        self.edited: list[tuple[Pod, Pod]] = []  # another spec or other labels
+        self.terminating: list[Pod] = []
+        self.gone: list[Pod] = []  # removed or finished
+        # These two leave out bindings and the scheduler's notes on Pending pods, which wake no owner and no budget.
+        self.by_owner: defaultdict[str, defaultdict[str, list[Change]]] = defaultdict(lambda: defaultdict(list))
+        self.groups: set[PodGroup] = set()
+        for change in changes:
+            old, new = change
+            if old is None:
+                self._add(new, change)
+                self.created.append(new)
+            elif new is None:
+                self._add(old, change)
+                self.gone.append(old)
+            elif old.metadata is not new.metadata or old.spec is not new.spec:
+                self._add_edit(old, new)
+            else:
+                if old.node_name != new.node_name:
+                    self.bound.append(new)
+                if old.status is not new.status and (new.node_name or new.finished):
+                    self._add(new, change)
+                    if new.status.phase != "Running" and new.finished and not old.finished:
+                        self.gone.append(new)
+
+    def _add(self, pod: Pod, change: Change) -> None:
+        self.groups.add(pod.group)
+        metadata = pod.metadata
+        for owner in metadata.owner_references:
+            if owner.controller:
+                self.by_owner[owner.kind][f"{metadata.namespace}/{owner.name}"].append(change)
+
+    def _add_edit(self, old: Pod, new: Pod) -> None:
+        self._add(new, (old, new))
+        if old.group is not new.group or old.metadata.owner_references != new.metadata.owner_references:
+            self._add(old, (old, new))
+            self.edited.append((old, new))
+        elif old.spec is not new.spec:
+            self.edited.append((old, new))
+        if old.node_name != new.node_name:
+            self.bound.append(new)
+        if new.terminating and not old.terminating:
+            self.terminating.append(new)
+        if new.finished and not old.finished:
+            self.gone.append(new)
+
+
+class Controller:
+    """Notes the keys that changes make dirty, then syncs each. It looks at nothing else, so dumped objects lie dormant.
+
+    State that outlives a call must take part in the journal. Sort wherever order decides anything.
+    """
+
+    kind = ""  # a change to an object of this kind, or to a pod that it owns, makes its key dirty
+    watches: tuple[str, ...] = ()  # the other kinds that `notice` is told of
+    source = ""  # the component that its events name
+
+    def __init__(self, world: World) -> None:
+        self.world, self.cluster = world, world.cluster
+        self.dirty: set[str] = set()
+        self.timers = Timers(world.journal)
+        world.journal.enlist_attributes(self, "dirty")
+
+    def notice(self, kind: str, changes: list[Change]) -> None:
+        if kind == self.kind:
+            self.dirty.update((new or old).key for old, new in changes)
+
+    def notice_pods(self, changes: PodChanges) -> None:
+        self.dirty.update(changes.by_owner.get(self.kind, ()))
+
+    def wake(self, key: str) -> None:
+        """Have the key synced from scratch."""
+        self.dirty.add(key)
+
+    def expire(self, keys: list[str]) -> None:
+        """Handle the keys whose timers have run out."""
+        self.dirty.update(keys)
+
+    def run(self) -> None:
+        keys, self.dirty = sorted(self.dirty), set()
+        for key in keys:
+            self.sync(key)
+
+    def sync(self, key: str) -> None:
+        raise NotImplementedError
+
+    def event(self, obj: Object, reason: str, message: str, level: str = "Normal") -> None:
+        self.world.event(obj, self.source, reason, message, level)
+
+    def available(self, key: str, pod: Pod, min_ready_s: int) -> bool:
+        """Whether the pod is available. If only time is lacking, the key is synced again when it will be."""
+        at = available_at(pod, min_ready_s)
+        if at is not None and self.world.now < at < self.timers.deadlines.get(key, float("inf")):
+            self.timers.set(key, at)
+        return at is not None and at <= self.world.now
+
+    def save(self) -> Document:
+        return {"dirty": sorted(self.dirty), "timers": self.timers.deadlines}
+
+    def load(self, state: Document) -> None:
+        self.dirty = set(state["dirty"])
+        for key, at in state["timers"].items():
+            self.timers.set(key, at)
+
+
+def available_at(pod: Pod, min_ready_s: int) -> float | None:
+    """Return from when an active, Ready pod is available, and None for any other."""
+    condition = find_condition(pod.status.conditions, "Ready")
+    if condition is None or condition.status != "True" or not pod.active:
+        return None
+    since = condition.last_transition_time
+    return parse_time(since) + min_ready_s if min_ready_s and since else float("-inf")
+
+
+def created_at(obj: Object) -> float:
+    stamp = obj.metadata.creation_timestamp
+    return parse_time(stamp) if stamp else 0.0

@@ -1,0 +1,253 @@
+"""Deployments: a ReplicaSet for each template, and the moves that shift replicas between them."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from moorage.api.meta import Document, ObjectMeta, key_of
+from moorage.api.pod import Pod
+from moorage.api.redaction import LAST_APPLIED, REDACTED_LAST_APPLIED
+from moorage.api.templates import HASH_LABEL
+from moorage.api.workloads import Deployment, PodTemplate, ReplicaSet
+from moorage.cluster.cluster import Cluster
+from moorage.cluster.journal import UndoDict
+from moorage.simulate.controllers.base import Change, Controller, PodChanges, created_at
+from moorage.simulate.controllers.revisions import find_template, template_hash
+from moorage.simulate.owners import dependants, reference_to
+from moorage.simulate.world import World
+
+REVISION = "deployment.kubernetes.io/revision"
+DESIRED_REPLICAS = "deployment.kubernetes.io/desired-replicas"
+MAX_REPLICAS = "deployment.kubernetes.io/max-replicas"
+_NOT_INHERITED = (REVISION, DESIRED_REPLICAS, MAX_REPLICAS, LAST_APPLIED, REDACTED_LAST_APPLIED)
+
+
+class Progress(NamedTuple):
+    """A rollout's last step forward."""
+
+    replica_set: str
+    at: float
+    complete: bool
+    marks: tuple[int, ...]  # a rise in any of these is progress
+
+
+def number_in(replica_set: ReplicaSet, annotation: str) -> int | None:
+    text = replica_set.metadata.annotations.get(annotation, "")
+    return int(text) if text.isdecimal() and len(text) < 19 else None
+
+
+def revision_of(replica_set: ReplicaSet) -> int:
+    return number_in(replica_set, REVISION) or 0
+
+
+def replica_sets(cluster: Cluster, deployment: Deployment) -> list[ReplicaSet]:
+    """Return the Deployment's sets, oldest first. Where the clock stood still, the uids' serial numbers tell."""
+    found = dependants(cluster, deployment, ReplicaSet)
+    return sorted(found, key=lambda owned: (created_at(owned), owned.metadata.uid[-12:], owned.name))
+
+
+def hashed(template: PodTemplate, suffix: str) -> PodTemplate:
+    return replace(
+        template, metadata=replace(template.metadata, labels=template.metadata.labels | {HASH_LABEL: suffix})
+    )
+
+
+def build_replica_set(world: World, deployment: Deployment, suffix: str, replicas: int) -> ReplicaSet:
+    spec = deployment.spec
+    template = hashed(spec.template, suffix)
+    metadata = ObjectMeta(
+        name=f"{deployment.name}-{suffix}",
+        namespace=deployment.namespace,
+        labels=template.metadata.labels,
+        annotations=_size_annotations(deployment),
+        owner_references=(reference_to(deployment),),
+    )
+    selector = spec.selector and replace(spec.selector, match_labels=spec.selector.match_labels | {HASH_LABEL: suffix})
+    body = {"replicas": replicas, "selector": selector, "template": template}
+    if spec.min_ready_seconds:
+        body["minReadySeconds"] = spec.min_ready_seconds
+    built = world.build("ReplicaSet", metadata, {"spec": body})
+    assert isinstance(built, ReplicaSet)
+    return built
+
+
+def _size_annotations(deployment: Deployment) -> dict[str, str]:
+    spec = deployment.spec
+    return {DESIRED_REPLICAS: str(spec.replicas), MAX_REPLICAS: str(spec.replicas + spec.max_surge)}
+
+
+class DeploymentController(Controller):
+    """Makes one move in each sync. The ReplicaSets act on it, which brings on the next."""
+
+    kind, watches, source = "Deployment", ("ReplicaSet",), "deployment-controller"
+
+    def __init__(self, world: World) -> None:
+        super().__init__(world)
+        self.progress: UndoDict[str, Progress] = UndoDict(world.journal)
+
+    def notice(self, kind: str, changes: list[Change]) -> None:
+        super().notice(kind, changes)
+        if kind == "ReplicaSet":
+            for change in changes:
+                for owned in change:
+                    self._notice_set(owned)
+
+    def notice_pods(self, changes: PodChanges) -> None:
+        for key in changes.by_owner.get("ReplicaSet", ()):
+            self._notice_set(self.cluster.find(ReplicaSet, key))
+
+    def _notice_set(self, owned: ReplicaSet | None) -> None:
+        if owned is not None and (owner := owned.metadata.controller) and owner.kind == self.kind:
+            self.dirty.add(key_of(owned.namespace, owner.name))
+
+    def sync(self, key: str) -> None:
+        self.timers.set(key, None)
+        deployment = self.cluster.find(Deployment, key)
+        if deployment is None or deployment.metadata.deletion_timestamp:
+            self.progress.pop(key, None)
+            return
+        spec, sets = deployment.spec, replica_sets(self.cluster, deployment)
+        new = find_template(spec.template, sets)
+        old = [owned for owned in sets if owned is not new]
+        if new is not None:
+            new = self._promote(deployment, new, old)
+        resized = any(s.spec.replicas and number_in(s, DESIRED_REPLICAS) not in (None, spec.replicas) for s in sets)
+        if spec.paused or resized:
+            self._resize(deployment, new, old)
+            self.progress.pop(key, None)
+        elif spec.strategy.type == "Recreate":
+            self._recreate(deployment, new, old)
+        else:
+            self._roll(deployment, new, old)
+
+    def _promote(self, deployment: Deployment, new: ReplicaSet, old: list[ReplicaSet]) -> ReplicaSet:
+        """Give the set with the current template the highest revision, and the Deployment's annotations."""
+        revision = {REVISION: str(max(revision_of(new), max(map(revision_of, old), default=0) + 1))}
+        self.world.annotate(deployment, revision)
+        inherited = {name: text for name, text in deployment.metadata.annotations.items() if name not in _NOT_INHERITED}
+        return self.world.annotate(new, inherited | revision)
+
+    def _create(self, deployment: Deployment, old: list[ReplicaSet], replicas: int) -> None:
+        suffix = template_hash(deployment.spec.template, self.cluster, "ReplicaSet", deployment.key)
+        new = build_replica_set(self.world, deployment, suffix, replicas)
+        self.cluster.put(new)
+        self._promote(deployment, new, old)
+        if replicas:
+            self.event(deployment, "ScalingReplicaSet", f"Scaled up replica set {new.name} from 0 to {replicas}")
+
+    def _scale(self, deployment: Deployment, owned: ReplicaSet, replicas: int) -> None:
+        self.world.set_replicas(owned, replicas, _size_annotations(deployment))
+        if (before := owned.spec.replicas) != replicas:
+            way = "up" if replicas > before else "down"
+            message = f"Scaled {way} replica set {owned.name} from {before} to {replicas}"
+            self.event(deployment, "ScalingReplicaSet", message)
+
+    def _count_available(self, deployment: Deployment, owned: ReplicaSet) -> int:
+        if not owned.spec.replicas:
+            return 0
+        pods, min_ready_s = dependants(self.cluster, owned, Pod), deployment.spec.min_ready_seconds
+        return sum([self.available(deployment.key, pod, min_ready_s) for pod in pods])
+
+    def _roll(self, deployment: Deployment, new: ReplicaSet | None, old: list[ReplicaSet]) -> None:
+        spec = deployment.spec
+        old_size, new_size = sum(owned.spec.replicas for owned in old), new.spec.replicas if new else 0
+        wanted = min(spec.replicas, max(new_size, spec.replicas + spec.max_surge - old_size))
+        if new is None:
+            self._create(deployment, old, wanted)
+        elif wanted != new_size:
+            self._scale(deployment, new, wanted)
+        else:
+            new_available = self._count_available(deployment, new)
+            old_available = [self._count_available(deployment, owned) for owned in old]
+            for owned, size in zip(old, _shrunk(deployment, old, old_available, new_available), strict=True):
+                if size != owned.spec.replicas:
+                    self._scale(deployment, owned, size)
+            self._note_progress(deployment, new, old, new_available)
+
+    def _recreate(self, deployment: Deployment, new: ReplicaSet | None, old: list[ReplicaSet]) -> None:
+        if active := [owned for owned in old if owned.spec.replicas]:
+            for owned in active:
+                self._scale(deployment, owned, 0)
+        elif any(not pod.finished for owned in old for pod in dependants(self.cluster, owned, Pod)):
+            return
+        elif new is None:
+            self._create(deployment, old, deployment.spec.replicas)
+        elif new.spec.replicas != deployment.spec.replicas:
+            self._scale(deployment, new, deployment.spec.replicas)
+        else:
+            self._note_progress(deployment, new, old, self._count_available(deployment, new))
+
+    def _resize(self, deployment: Deployment, new: ReplicaSet | None, old: list[ReplicaSet]) -> None:
+        """Follow a change of `replicas` without moving the rollout on."""
+        spec, sets = deployment.spec, replica_sets(self.cluster, deployment)
+        active = [owned for owned in sets if owned.spec.replicas]
+        if len(active) <= 1:
+            for owned in active or ([new] if new else old[-1:]):
+                self._scale(deployment, owned, spec.replicas)
+            return
+        saturated = new is not None and number_in(new, DESIRED_REPLICAS) == new.spec.replicas == spec.replicas
+        if new is not None and saturated and self._count_available(deployment, new) == spec.replicas:
+            sizes = {owned.key: 0 for owned in old}
+        else:
+            sizes = _shared_out(deployment, active) if spec.strategy.type != "Recreate" else {}
+        for owned in active:
+            self._scale(deployment, owned, sizes.get(owned.key, owned.spec.replicas))
+
+    def _note_progress(self, deployment: Deployment, new: ReplicaSet, old: list[ReplicaSet], available: int) -> None:
+        old_size = sum(owned.spec.replicas for owned in old)
+        complete = not old_size and available == deployment.spec.replicas
+        marks, last = (new.spec.replicas, -old_size, available), self.progress.get(deployment.key)
+        if last is not None and last.replica_set == new.name:
+            # Once a rollout is complete, losing pods or scaling up does not put it under the deadline again.
+            if (last.complete and not old_size) or marks == last.marks:
+                return
+            moved = any(now > before for now, before in zip(marks, last.marks, strict=True))
+            self.progress[deployment.key] = Progress(new.name, self.world.now if moved else last.at, complete, marks)
+        else:
+            self.progress[deployment.key] = Progress(new.name, self.world.now, complete, marks)
+        if complete:
+            for owned in sorted(old, key=revision_of)[: max(len(old) - deployment.spec.revision_history_limit, 0)]:
+                self.cluster.remove(owned)
+
+    def save(self) -> Document:
+        return super().save() | {"progress": {key: list(progress) for key, progress in self.progress.items()}}
+
+    def load(self, state: Document) -> None:
+        super().load(state)
+        for key, (name, at, complete, marks) in state["progress"].items():
+            self.progress[key] = Progress(name, at, complete, tuple(marks))
+
+
+def _shrunk(deployment: Deployment, old: list[ReplicaSet], available: list[int], new_available: int) -> list[int]:
+    """Return the sizes that the old sets may go down to now."""
+    floor = deployment.spec.replicas - deployment.spec.max_unavailable
+    sizes = [owned.spec.replicas for owned in old]
+    slack = sum(sizes) + new_available - floor
+    if slack <= 0:
+        return sizes
+    for index, count in enumerate(available):
+        unavailable = min(slack, max(sizes[index] - count, 0))
+        sizes[index] -= unavailable
+        slack -= unavailable
+    spare = max(sum(available) + new_available - floor, 0)
+    for index, size in enumerate(sizes):
+        sizes[index] -= min(size, spare)
+        spare -= size - sizes[index]
+    return sizes
+
+
+def _shared_out(deployment: Deployment, active: list[ReplicaSet]) -> dict[str, int]:
+    """Share a change of `replicas` among the sets of a rollout, in proportion to their sizes."""
+    spec, total = deployment.spec, sum(owned.spec.replicas for owned in active)
+    allowed = spec.replicas + spec.max_surge if spec.replicas else 0
+    left = allowed - total
+    # The largest set comes first. Among equals, the newer grows first and the older shrinks first.
+    growing, ordered = left > 0, sorted(active[::-1] if left > 0 else active, key=lambda owned: -owned.spec.replicas)
+    sizes = {}
+    for owned in ordered:
+        size, before = owned.spec.replicas, number_in(owned, MAX_REPLICAS) or total
+        fair = int(size * allowed / before + 0.5) - size
+        share = 0 if not left else min(fair, left) if growing else max(fair, left)
+        sizes[owned.key], left = size + share, left - share
+    sizes[ordered[0].key] = max(sizes[ordered[0].key] + left, 0)
+    return sizes

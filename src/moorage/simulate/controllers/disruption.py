@@ -1,0 +1,142 @@
+"""The status of PodDisruptionBudgets."""
+
+from moorage.api import codec
+from moorage.api.meta import Condition, Document, Model, Object, OwnerReference
+from moorage.api.pod import Pod
+from moorage.api.policy import PodDisruptionBudget, PodDisruptionBudgetStatus
+from moorage.api.selectors import compile_selector
+from moorage.api.workloads import WORKLOAD_KINDS, Deployment, Scalable, scaled
+from moorage.simulate.controllers.base import Change, Controller, PodChanges
+from moorage.simulate.events import WARNING
+from moorage.simulate.owners import controller_of, is_stand_in, kind_of
+from moorage.simulate.refusals import resource_name
+
+_UNMANAGED = (
+    "Pods selected by this PodDisruptionBudget (selector: {}) were found to be unmanaged. As a result, the status of "
+    "the PDB cannot be calculated correctly, which may result in undefined behavior. To account for these pods please "
+    'set ".spec.minAvailable" field of the PDB to an integer value.'
+)
+
+
+class NoScale(Exception):
+    """A selected pod has an owner whose wanted number of pods cannot be read."""
+
+
+def lacks_status(budget: PodDisruptionBudget) -> bool:
+    """`kubectl create pdb --dry-run` prints a status of zeros, which is as good as none."""
+    status = budget.status
+    if status is None or status == PodDisruptionBudgetStatus():
+        return True
+    return 0 < status.observed_generation < budget.metadata.generation
+
+
+class _Conditions(Model, frozen=True):
+    conditions: tuple[Condition, ...] = ()
+
+
+class _WithConditions(Model, frozen=True):
+    status: _Conditions = _Conditions()
+
+
+def _conditions(budget: PodDisruptionBudget) -> tuple[Condition, ...]:
+    return codec.decode(budget.raw, _WithConditions).status.conditions
+
+
+def sync_failure(budget: PodDisruptionBudget) -> str | None:
+    """Return why the budget's status could not be worked out, in which case it allows nothing."""
+    return next((condition.message for condition in _conditions(budget) if condition.reason == "SyncFailed"), None)
+
+
+class DisruptionController(Controller):
+    watches, source = ("PodDisruptionBudget",), "controllermanager"
+
+    def notice(self, kind: str, changes: list[Change]) -> None:
+        self.dirty.update(
+            new.key for old, new in changes if new and (lacks_status(new) or (old and old.spec != new.spec))
+        )
+
+    def notice_pods(self, changes: PodChanges) -> None:
+        if self.cluster.budgets.values:
+            for group in changes.groups:
+                self.dirty.update(budget.key for budget in self.cluster.budgets.matching(group))
+
+    def sync(self, key: str) -> None:
+        if (budget := self.cluster.find(PodDisruptionBudget, key)) is None:
+            return
+        pods = self.cluster.select_pods(budget.namespace, compile_selector(budget.spec.selector))
+        generation, before = budget.metadata.generation, budget.status or PodDisruptionBudgetStatus()
+        try:
+            expected, desired = self._expectation(budget, pods)
+        except NoScale as error:
+            message = f"Failed to calculate the number of expected pods: {error}"
+            self.event(budget, "CalculateExpectedPodCountFailed", message, WARNING)
+            counts = before.expected_pods, before.current_healthy, before.desired_healthy
+            self._write(budget, PodDisruptionBudgetStatus(generation, *counts), "SyncFailed", str(error))
+            return
+        healthy = sum([pod.ready and pod.active for pod in pods])
+        allowed = max(healthy - desired, 0) if expected > 0 else 0
+        status = PodDisruptionBudgetStatus(generation, expected, healthy, desired, allowed)
+        if status != budget.status or sync_failure(budget) is not None:
+            self._write(budget, status, "SufficientPods" if allowed else "InsufficientPods")
+        if not pods:
+            self.event(budget, "NoPods", "No matching pods found")
+
+    def _expectation(self, budget: PodDisruptionBudget, pods: list[Pod]) -> tuple[int, int]:
+        """Return expectedPods and desiredHealthy."""
+        spec = budget.spec
+        if spec.max_unavailable is not None:
+            expected = self._scale(budget, pods)
+            return expected, max(expected - scaled(spec.max_unavailable, expected, round_up=True), 0)
+        if spec.min_available is None:
+            return 0, 0
+        expected = len(pods) if isinstance(spec.min_available, int) else self._scale(budget, pods)
+        return expected, scaled(spec.min_available, expected, round_up=True)
+
+    def _scale(self, budget: PodDisruptionBudget, pods: list[Pod]) -> int:
+        samples: dict[OwnerReference | None, Pod] = {pod.metadata.controller: pod for pod in pods}
+        if samples.pop(None, None):
+            self.event(budget, "UnmanagedPods", _UNMANAGED.format(compile_selector(budget.spec.selector)), WARNING)
+        scales: dict[tuple[str, str], int] = {}
+        guessed = False
+        for reference, pod in sorted(samples.items(), key=lambda item: item[1].key):
+            assert reference is not None
+            if kind_of(reference) not in (*WORKLOAD_KINDS, "Node"):
+                # A custom owner's scale is not known. Its pods, and the last status, are the best evidence.
+                scales[reference.kind, reference.name] = sum(
+                    p.metadata.controller == reference for p in pods if p.active
+                )
+                guessed = True
+                continue
+            owner = self._scaled_owner(pod, reference)
+            scales[owner.kind, owner.name] = owner.spec.replicas
+            guessed |= is_stand_in(owner)
+        return max(sum(scales.values()), budget.status.expected_pods if guessed and budget.status else 0)
+
+    def _scaled_owner(self, pod: Pod, reference: OwnerReference) -> Scalable:
+        owner: Object | None = controller_of(self.cluster, pod)
+        if owner is None and reference.kind != "Node":
+            raise NoScale(f'found no controllers for pod "{pod.name}"')
+        if not isinstance(owner, Scalable):
+            raise NoScale(f"{resource_name(reference.kind)} does not implement the scale subresource")
+        above = controller_of(self.cluster, owner)
+        return above if isinstance(above, Deployment) else owner
+
+    def _write(
+        self, budget: PodDisruptionBudget, status: PodDisruptionBudgetStatus, reason: str, why: str = ""
+    ) -> None:
+        allowed = str(status.disruptions_allowed > 0)
+        conditions = self.world.with_condition(
+            _conditions(budget), Condition("DisruptionAllowed", allowed, reason, why)
+        )
+
+        def change(doc: Document) -> None:
+            doc["status"] = {
+                "observedGeneration": status.observed_generation,
+                "expectedPods": status.expected_pods,
+                "currentHealthy": status.current_healthy,
+                "desiredHealthy": status.desired_healthy,
+                "disruptionsAllowed": status.disruptions_allowed,
+                "conditions": conditions,
+            }
+
+        self.world.edit(budget, change)

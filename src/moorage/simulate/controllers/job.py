@@ -1,0 +1,207 @@
+"""Jobs. No container runs, so a pod succeeds only if its status is set so; being deleted is what makes one fail."""
+
+from collections.abc import Iterable
+from itertools import groupby, islice, repeat
+
+import msgspec
+from msgspec.structs import replace
+
+from moorage.api import codec
+from moorage.api.meta import Condition, Document, find_condition, parse_time
+from moorage.api.pod import Pod
+from moorage.api.workloads import FailureRule, Job
+from moorage.cluster.journal import UndoDict
+from moorage.simulate.controllers.base import Change, Controller, PodChanges, created_at
+from moorage.simulate.controllers.pod_control import Blueprint, PodControl
+from moorage.simulate.events import NORMAL, WARNING
+from moorage.simulate.owners import controls, dependants
+from moorage.simulate.world import World
+
+COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
+_FIRST_BACKOFF_S, _LONGEST_BACKOFF_S = 10, 600
+
+
+def sizes(job: Job) -> tuple[int, int | None]:
+    """Return parallelism and completions, with their defaults."""
+    parallelism, completions = job.spec.parallelism, job.spec.completions
+    return (1, 1 if completions is None else completions) if parallelism is None else (parallelism, completions)
+
+
+def waits_for_termination(job: Job) -> bool:
+    return job.spec.pod_replacement_policy == "Failed" or job.spec.pod_failure_policy is not None
+
+
+def finish(world: World, job: Job, outcome: str, reason: str, message: str) -> None:
+    """End a Job as Complete or Failed."""
+    conditions = world.with_condition(job.status.conditions, Condition(outcome, "True", reason, message))
+    complete = outcome == "Complete"
+    world.edit_status(job, conditions=conditions, completionTime=world.timestamp if complete else None)
+    wording = ("Completed", "Job completed", NORMAL) if complete else (reason, message, WARNING)
+    world.event(job, JobController.source, *wording)
+
+
+class JobController(Controller):
+    kind, source = "Job", "job-controller"
+
+    def __init__(self, world: World, control: PodControl) -> None:
+        super().__init__(world)
+        self._control = control
+        self._failures_in_a_row: UndoDict[str, int] = UndoDict(world.journal)
+        self._dismissed: UndoDict[str, bool] = UndoDict(world.journal)  # pods that the Job itself deleted
+
+    def notice_pods(self, changes: PodChanges) -> None:
+        super().notice_pods(changes)
+        for key, owned in sorted(changes.by_owner.get(self.kind, {}).items()):
+            for old, new in owned:
+                job = self.cluster.find(Job, key)
+                if job is not None and old is not None and controls(job, old) and not job.outcome:
+                    self._tally(job, old, new)
+                if new is None:
+                    self._dismissed.pop(old.key, None)
+
+    def _tally(self, job: Job, old: Pod, new: Pod | None) -> None:
+        """Count a pod at the moment that it ends, since it may be gone by the next sync."""
+
+        def over(pod: Pod | None) -> bool:
+            return pod is None or pod.finished or (pod.terminating and not waits_for_termination(job))
+
+        if over(old) or not over(new) or old.key in self._dismissed:
+            return
+        pod = new or old
+        if pod.status.phase == "Succeeded":
+            self._failures_in_a_row.pop(job.key, None)
+            self.timers.set(job.key, None)
+            done = _completed(job) | {index} if (index := _index_of(pod)) is not None else None
+            succeeded = len(done) if done else job.status.succeeded + 1
+            self.world.edit_status(job, succeeded=succeeded, completedIndexes=_format_indexes(done) if done else None)
+            return
+        streak = self._failures_in_a_row[job.key] = self._failures_in_a_row.get(job.key, 0) + 1
+        self.timers.set(job.key, self.world.now + min(_FIRST_BACKOFF_S << min(streak - 1, 10), _LONGEST_BACKOFF_S))
+        rules = job.spec.pod_failure_policy.rules if job.spec.pod_failure_policy else ()
+        action = next((rule.action for rule in rules if _applies(rule, pod)), "Count")
+        if action != "Ignore":
+            job = self.world.edit_status(job, failed=job.status.failed + 1)
+        if action == "FailJob":
+            finish(self.world, job, "Failed", "PodFailurePolicy", f"Pod {pod.key} matches a FailJob rule")
+
+    def sync(self, key: str) -> None:
+        self._control.forget_refusal(self.kind, key)
+        job = self.cluster.find(Job, key)
+        if job is None or job.outcome:
+            self._failures_in_a_row.pop(key, None)
+            self.timers.set(key, None)
+        if job is None or job.spec.managed_by not in ("", "kubernetes.io/job-controller"):
+            return
+        pods = dependants(self.cluster, job, Pod)
+        active = [pod for pod in pods if pod.active]
+        succeeded = max(job.status.succeeded, sum(pod.status.phase == "Succeeded" for pod in pods))
+        parallelism, completions = sizes(job)
+        if job.outcome or job.spec.suspend:
+            self._dismiss(job, active)
+            if not job.outcome and job.status.start_time:
+                self.world.edit_status(job, startTime=None)  # resuming starts the deadline afresh
+        elif job.status.failed > job.spec.backoff_limit:
+            finish(self.world, job, "Failed", "BackoffLimitExceeded", "Job has reached the specified backoff limit")
+        elif not active and succeeded >= (1 if completions is None else completions):
+            finish(self.world, job, "Complete", "CompletionsReached", "Reached expected number of succeeded pods")
+        elif not job.status.start_time:
+            self.world.edit_status(job, startTime=self.world.timestamp)
+        elif completions is not None:
+            self._resize(job, pods, max(min(parallelism, completions - succeeded), 0))
+        elif not succeeded:
+            self._resize(job, pods, parallelism)
+
+    def _resize(self, job: Job, pods: list[Pod], wanted: int) -> None:
+        active = [pod for pod in pods if pod.active]
+        active.sort(key=lambda pod: (bool(pod.node_name), pod.ready, -created_at(pod), pod.key))
+        self._dismiss(job, active[: max(len(active) - wanted, 0)])
+        holding = [pod for pod in pods if not pod.finished] if waits_for_termination(job) else active
+        lacking = wanted - len(holding)
+        if lacking <= 0 or job.key in self.timers:
+            return
+        blueprint = self._control.blueprint(job, job.spec.template)
+        if job.spec.completion_mode != "Indexed":
+            self._control.create(job, repeat(blueprint, lacking), lacking)
+            return
+        taken = _completed(job) | {_index_of(pod) for pod in pods if pod.status.phase == "Succeeded"}
+        taken |= set(map(_index_of, holding))
+        free = (index for index in range(sizes(job)[1] or 0) if index not in taken)
+        self._control.create(job, (_indexed(job, blueprint, index) for index in islice(free, lacking)), lacking)
+
+    def _dismiss(self, job: Job, pods: list[Pod]) -> None:
+        for pod in sorted(pods, key=lambda pod: pod.key):
+            self._dismissed[pod.key] = True
+            self._control.delete(job, pod)
+
+    def save(self) -> Document:
+        return super().save() | {"failures": dict(self._failures_in_a_row), "dismissed": sorted(self._dismissed)}
+
+    def load(self, state: Document) -> None:
+        super().load(state)
+        self._failures_in_a_row.update(state["failures"])
+        self._dismissed.update(dict.fromkeys(state["dismissed"], True))
+
+
+class JobDeadlines(Controller):
+    """activeDeadlineSeconds and ttlSecondsAfterFinished. They have timers of their own, which no workload waits on."""
+
+    watches = ("Job",)
+
+    def notice(self, kind: str, changes: list[Change]) -> None:
+        self.dirty.update((new or old).key for old, new in changes)
+
+    def sync(self, key: str) -> None:
+        job = self.cluster.find(Job, key)
+        at = None if job is None else _deadline(job)
+        self.timers.set(key, at if at is not None and at > self.world.now else None)
+        if job is None or at is None or at > self.world.now:
+            return
+        if job.outcome:
+            self.cluster.remove(job)
+        else:
+            finish(self.world, job, "Failed", "DeadlineExceeded", "Job was active longer than specified deadline")
+
+
+def _deadline(job: Job) -> float | None:
+    if outcome := job.outcome:
+        since, seconds = outcome.last_transition_time, job.spec.ttl_seconds_after_finished
+    else:
+        since, seconds = job.status.start_time, job.spec.active_deadline_seconds
+    return parse_time(since) + seconds if since and seconds is not None else None
+
+
+def _applies(rule: FailureRule, pod: Pod) -> bool:
+    if codes := rule.on_exit_codes:
+        statuses = (*pod.status.container_statuses, *pod.status.init_container_statuses)
+        seen = [s.state.get("terminated", {}).get("exitCode") for s in statuses if codes.container_name in ("", s.name)]
+        return any(code and (code in codes.values) == (codes.operator == "In") for code in seen)
+    found = ((wanted, find_condition(pod.status.conditions, wanted.type)) for wanted in rule.on_pod_conditions)
+    return any(condition and condition.status == (wanted.status or "True") for wanted, condition in found)
+
+
+def _index_of(pod: Pod) -> int | None:
+    text = pod.metadata.annotations.get(COMPLETION_INDEX) or pod.labels.get(COMPLETION_INDEX, "")
+    return int(text) if text.isdecimal() and len(text) < 10 else None
+
+
+def _indexed(job: Job, blueprint: Blueprint, index: int) -> Blueprint:
+    metadata, mark = blueprint.metadata, {COMPLETION_INDEX: str(index)}
+    metadata = replace(
+        metadata,
+        generate_name=f"{job.name[: 56 - len(str(index))]}-{index}-",
+        labels=metadata.labels | mark,
+        annotations=metadata.annotations | mark,
+    )
+    return Blueprint(metadata, codec.encode(msgspec.json.decode(blueprint.spec) | {"hostname": f"{job.name}-{index}"}))
+
+
+def _completed(job: Job) -> set[int]:
+    """Read a list such as "1,3-5"."""
+    ranges = (part.split("-") for part in job.status.completed_indexes.split(","))
+    bounds = [(int(ends[0]), int(ends[-1])) for ends in ranges if all(e.isdecimal() and len(e) < 7 for e in ends)]
+    return {index for first, last in bounds for index in range(first, last + 1)}
+
+
+def _format_indexes(indexes: Iterable[int]) -> str:
+    runs = ([index for _, index in run] for _, run in groupby(enumerate(sorted(indexes)), lambda p: p[1] - p[0]))
+    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 2 else ",".join(map(str, run)) for run in runs)

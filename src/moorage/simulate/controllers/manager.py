@@ -1,0 +1,201 @@
+"""All controllers, and the one observer that tells them of changes."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from moorage.api.meta import Document, Object
+from moorage.api.pod import Pod
+from moorage.api.problems import InputError, Problem
+from moorage.api.workloads import AnyWorkload, DaemonSet, Deployment, StatefulSet
+from moorage.scheduler.events import other_events
+from moorage.simulate.attachments import Attachments
+from moorage.simulate.controllers import revisions
+from moorage.simulate.controllers.autoscaler import Autoscalers
+from moorage.simulate.controllers.base import Change, Controller, PodChanges
+from moorage.simulate.controllers.cron_job import CronJobController
+from moorage.simulate.controllers.daemon_set import DaemonSetController
+from moorage.simulate.controllers.deployment import DeploymentController, hashed, replica_sets
+from moorage.simulate.controllers.disruption import DisruptionController
+from moorage.simulate.controllers.garbage import GarbageCollector, PodGarbageCollector
+from moorage.simulate.controllers.job import JobController, JobDeadlines
+from moorage.simulate.controllers.node_lifecycle import NodeLifecycle, NodeTainter
+from moorage.simulate.controllers.ownership import Ownership
+from moorage.simulate.controllers.pod_control import Blueprint, PodControl
+from moorage.simulate.controllers.replica_set import ReplicaSetController
+from moorage.simulate.controllers.stateful_set import StatefulSetController, ordinals
+from moorage.simulate.controllers.taint_eviction import TaintEviction
+from moorage.simulate.controllers.volumes import ClaimController, EphemeralVolumes, VolumeController
+from moorage.simulate.kubelet import Kubelets
+from moorage.simulate.world import World
+
+MAX_ROUNDS = 2_000_000
+_ADMISSION_KINDS = frozenset(("LimitRange", "Namespace", "PriorityClass", "ResourceQuota", "RuntimeClass"))
+
+
+def rounds() -> Iterator[int]:
+    """Bound a loop that should end by itself."""
+    yield from range(MAX_ROUNDS)
+    raise InputError(Problem("no-rest", f"the simulation did not come to rest within {MAX_ROUNDS:,} rounds"))
+
+
+class Manager:
+    def __init__(self, world: World, *, trust_scheduler: bool) -> None:
+        self.world = world
+        self.pod_control = control = PodControl(world)
+        self.garbage, self.budgets = GarbageCollector(world), DisruptionController(world)
+        self.deployments, self.daemon_sets = DeploymentController(world), DaemonSetController(world, control)
+        self._stateful_sets, self.ephemeral_volumes = StatefulSetController(world, control), EphemeralVolumes(world)
+        tainter, attachments = NodeTainter(world), Attachments(world)
+        self.node_lifecycle = NodeLifecycle(world, tainter)
+        self.kubelet = Kubelets(world, attachments, trust_scheduler=trust_scheduler)
+        self.node_watchers = [
+            self.node_lifecycle,
+            tainter,
+            TaintEviction(world),
+            PodGarbageCollector(world),
+            attachments,
+        ]
+        # Sets come before Deployments, which count on the pods of a set matching its size.
+        self.workloads: list[Controller] = [
+            ReplicaSetController(world, control, "ReplicaSet"),
+            ReplicaSetController(world, control, "ReplicationController"),
+            self.deployments,
+            self._stateful_sets,
+            self.daemon_sets,
+            JobController(world, control),
+        ]
+        # The first with work to do goes next.
+        self.controllers: list[Controller] = [
+            self.kubelet,
+            self.garbage,
+            *self.node_watchers,
+            Ownership(world),
+            Autoscalers(world),
+            *self.workloads,
+            JobDeadlines(world),
+            CronJobController(world, control),
+            self.ephemeral_volumes,
+            VolumeController(world),
+            ClaimController(world),
+            self.budgets,
+        ]
+        self.by_kind = {controller.kind: controller for controller in self.controllers if controller.kind}
+        self._watchers: defaultdict[str, list[Controller]] = defaultdict(list)
+        for controller in self.controllers:
+            for kind in (controller.kind, *controller.watches):
+                self._watchers[kind].append(controller)
+        # They are held back until controllers first act, so that the input can be judged exactly as it was given.
+        self.stand_ins: list[Object] = []
+        self._changes: list[Change] = []
+        world.journal.enlist_attributes(self, "stand_ins", "_changes")
+        world.cluster.observers.append(self._observe)
+        world.loops.on_resume = self._wake
+
+    def _observe(self, old: Object | None, new: Object | None) -> None:
+        self._changes.append((old, new))
+
+    def discard_changes(self) -> None:
+        self._changes = []
+
+    def place_stand_ins(self) -> None:
+        if self.stand_ins:
+            cluster, earlier, self._changes = self.world.cluster, self._changes, []
+            for obj in self.stand_ins:
+                if cluster.get(obj.kind, obj.key) is None:
+                    cluster.put(obj)
+            self.stand_ins, self._changes = [], earlier
+
+    def run(self) -> None:
+        """Run controllers until none has anything to do at this instant."""
+        self._catch_up()
+        for controller in self.controllers:
+            if controller.timers.deadlines and (due := controller.timers.pop_due(self.world.now)):
+                controller.expire(due)
+        for _ in rounds():
+            self._catch_up()
+            for controller in self.controllers:
+                if controller.dirty:
+                    controller.run()
+                    break
+            else:
+                return
+
+    def update_budgets(self) -> None:
+        self._catch_up()
+        self.budgets.run()
+
+    def _catch_up(self) -> None:
+        self.place_stand_ins()
+        while self._changes:
+            changes, self._changes = self._changes, []
+            self.dispatch(changes)
+
+    def dispatch(self, changes: list[Change]) -> None:
+        by_kind: defaultdict[str, list[Change]] = defaultdict(list)
+        for change in changes:
+            by_kind[(change[1] or change[0]).kind].append(change)
+        of_pods = by_kind.pop("Pod", None)
+        for kind, of_kind in by_kind.items():
+            for controller in self._watchers.get(kind, ()):
+                controller.notice(kind, of_kind)
+            for old, new in of_kind:
+                self._follow(old, new)
+        if of_pods:
+            digest = PodChanges(of_pods)
+            for controller in self.controllers:
+                controller.notice_pods(digest)
+            if self.pod_control.refused:
+                self._retry_refused({pod.namespace for pod in digest.gone})
+
+    def _follow(self, old: Object | None, new: Object | None) -> None:
+        obj = new or old
+        assert obj is not None
+        if new is None:
+            self.garbage.collect(obj)
+        if obj.kind == "Node" and other_events(obj.kind, old, new):  # what may help a Pending pod may end a loop
+            self.world.loops.forget_node(obj.name)
+        elif old and obj.kind in self.by_kind and (new is None or old.metadata.generation != new.metadata.generation):
+            self.world.loops.resume(obj)
+        if self.pod_control.refused and (new is None or obj.kind in _ADMISSION_KINDS):
+            self._retry_refused({obj.namespace})
+
+    def _retry_refused(self, namespaces: set[str]) -> None:
+        """Something that admission reads has changed in these namespaces, of which "" is all."""
+        for kind, key in self.pod_control.refused:
+            if "" in namespaces or key.partition("/")[0] in namespaces:
+                self._wake(kind, key)
+
+    def _wake(self, kind: str, key: str) -> None:
+        if controller := self.by_kind.get(kind):
+            controller.wake(key)
+
+    def template_pod(self, workload: AnyWorkload) -> Pod:
+        self.place_stand_ins()
+        return self.pod_control.preview(self._blueprint(workload))
+
+    def _blueprint(self, workload: AnyWorkload) -> Blueprint:
+        cluster, template = self.world.cluster, workload.spec.template
+        if isinstance(workload, Deployment):
+            if current := revisions.find_template(template, replica_sets(cluster, workload)):
+                return self.pod_control.blueprint(current, current.spec.template)
+            template = hashed(template, revisions.template_hash(template, cluster, "ReplicaSet", workload.key))
+        elif isinstance(workload, StatefulSet):
+            revision_hash = revisions.current_hashes(cluster, workload)[0]
+            return self._stateful_sets.blueprint(workload, ordinals(workload).stop, template, revision_hash)
+        elif isinstance(workload, DaemonSet):
+            return self.daemon_sets.blueprint(workload, revisions.current_hashes(cluster, workload)[0])
+        return self.pod_control.blueprint(workload, template)
+
+    def save(self) -> Document:
+        self._catch_up()
+        states = {_name(controller): controller.save() for controller in self.controllers}
+        return states | {"PodControl": self.pod_control.save()}
+
+    def load(self, state: Document) -> None:
+        for controller in self.controllers:
+            controller.load(state[_name(controller)])
+        self.pod_control.load(state["PodControl"])
+
+
+def _name(controller: Controller) -> str:
+    return controller.kind or type(controller).__name__

@@ -1,0 +1,119 @@
+"""Creating and deleting pods for their owners, and remembering what admission refused."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from moorage.api import codec
+from moorage.api.meta import Document, Object, ObjectMeta
+from moorage.api.pod import Pod
+from moorage.api.problems import ApiError, InputError, Problem
+from moorage.api.validation.workloads import MOST_PODS
+from moorage.api.workloads import PodTemplate
+from moorage.cluster.journal import UndoDict
+from moorage.simulate.copies import Injections
+from moorage.simulate.events import WARNING
+from moorage.simulate.owners import reference_to
+from moorage.simulate.refusals import forbidden, invalid
+from moorage.simulate.world import World
+
+
+class Refusal(NamedTuple):
+    kind: str  # these two name the controller that wants the pods; `Simulation.owner_of` climbs to the workload
+    key: str
+    pods: int
+    message: str
+
+
+class Blueprint(NamedTuple):
+    """A pod before admission."""
+
+    metadata: ObjectMeta
+    spec: codec.Json
+
+
+def event_source(owner: Object) -> str:
+    return "replication-controller" if owner.kind == "ReplicationController" else f"{owner.kind.lower()}-controller"
+
+
+class PodControl:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self.injections = Injections()
+        self.refused: UndoDict[tuple[str, str], Refusal] = UndoDict(world.journal)
+
+    def blueprint(self, owner: Object, template: PodTemplate, labels: dict[str, str] | None = None) -> Blueprint:
+        """Return what the owner sends to the API server, with what the cluster's webhooks are known to add."""
+        template = self.injections.applied(owner, template)
+        given = template.metadata
+        metadata = ObjectMeta(
+            generate_name=f"{owner.name}-",
+            namespace=owner.namespace,
+            labels=given.labels | labels if labels else given.labels,
+            annotations=given.annotations,
+            owner_references=(reference_to(owner),),
+            finalizers=given.finalizers,
+        )
+        return Blueprint(metadata, template.spec)
+
+    def preview(self, blueprint: Blueprint) -> Pod:
+        """Return the pod that would be created, leaving quota aside."""
+        server, metadata = self._world.server, blueprint.metadata
+        serial = server.identities.serial
+        pod, admitted = server.build_pod(metadata, metadata.namespace, blueprint.spec)
+        server.identities.serial = serial  # asking must not change the names of later pods
+        if reason := admitted.early_refusal or admitted.late_refusal:
+            raise forbidden("Pod", metadata.name or metadata.generate_name, reason)
+        if admitted.errors:
+            raise invalid("Pod", pod.name, admitted.errors)
+        return pod
+
+    def create(self, owner: Object, blueprints: Iterable[Blueprint], count: int) -> int:
+        """Create `count` pods, stopping at the first that is refused. Return how many were created."""
+        world = self._world
+        if world.loops.halts(owner):
+            return 0
+        self.require_room(owner, count)
+        created = 0
+        try:
+            for blueprint in blueprints:
+                pod = world.server.create_pod(*blueprint)
+                created += 1
+                if world.detailed:
+                    self._announce(owner, pod, "create")
+        except ApiError as error:
+            self.refuse(owner, count - created, error.message)
+        return created
+
+    def require_room(self, owner: Object, count: int) -> None:
+        if len(self._world.cluster.pods) + count > MOST_PODS:
+            message = f"{owner.kind} {owner.key} wants {count:,} more pods, and moorage simulates at most {MOST_PODS:,}"
+            raise InputError(Problem("too-many-pods", message, hint="lower its replicas or parallelism"))
+
+    def refuse(self, owner: Object, count: int, message: str) -> None:
+        self.refused[owner.kind, owner.key] = Refusal(owner.kind, owner.key, count, message)
+        self._world.event(owner, event_source(owner), "FailedCreate", f"Error creating: {message}", WARNING)
+
+    def forget_refusal(self, kind: str, key: str) -> None:
+        if (kind, key) in self.refused:
+            del self.refused[kind, key]
+
+    def refusals(self) -> list[Refusal]:
+        return sorted(self.refused.values())
+
+    def delete(self, owner: Object, pod: Pod) -> None:
+        self._world.server.delete(pod)
+        if self._world.detailed:
+            self._announce(owner, pod, "delete")
+
+    def _announce(self, owner: Object, pod: Pod, verb: str) -> None:
+        message = f"{verb.title()}d pod: {pod.name}"
+        if owner.kind == "StatefulSet":
+            message = f"{verb} Pod {pod.name} in StatefulSet {owner.name} successful"
+        self._world.event(owner, event_source(owner), f"Successful{verb.title()}", message)
+
+    def save(self) -> Document:
+        return {"refused": [list(refusal) for refusal in self.refusals()], "injections": self.injections.save()}
+
+    def load(self, state: Document) -> None:
+        self.refused.update({(fields[0], fields[1]): Refusal(*fields) for fields in state["refused"]})
+        self.injections.load(state["injections"])

@@ -1,0 +1,115 @@
+"""Running the scheduler, and carrying out what it decides."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from moorage.api.meta import Condition, find_condition
+from moorage.api.pod import Pod
+from moorage.cluster.journal import UndoDict
+from moorage.scheduler.attempt import Attempt
+from moorage.scheduler.effects import Bind, Evict, MarkPending
+from moorage.scheduler.scheduler import Scheduler
+from moorage.simulate.controllers.manager import Manager
+from moorage.simulate.events import WARNING
+from moorage.simulate.world import World
+
+_KUBELET_FILTERS = {"NodeAffinity", "NodePorts", "NodeResourcesFit", "TaintToleration"}
+_LONGEST_NOTE = 1024
+
+
+def enforces_kubelet_rules(scheduler: Scheduler) -> bool:
+    """Whether a pod that this scheduler places is sure to be admitted."""
+    for profile in scheduler.profiles.values():
+        filters = {plugin.name: plugin for plugin in profile.at["filter"]}
+        if not filters.keys() >= _KUBELET_FILTERS:
+            return False
+        fit = filters["NodeResourcesFit"].args
+        if fit.ignored_resources or fit.ignored_resource_groups:
+            return False
+    return True
+
+
+class Driver:
+    def __init__(self, world: World, scheduler: Scheduler, manager: Manager) -> None:
+        self._world, self._scheduler, self._manager = world, scheduler, manager
+        self.on_attempt: list[Callable[[Attempt], None]] = []
+        self._failures: UndoDict[str, Attempt] = UndoDict(world.journal)
+
+    def schedule(self) -> bool:
+        """Empty the scheduler's queue. Return whether there was anything in it."""
+        world, scheduler, failures = self._world, self._scheduler, self._failures
+        tried = preempted = False
+        while decision := scheduler.schedule_next(world.now):
+            attempt, effects = decision
+            tried = True
+            for listener in self.on_attempt:
+                listener(attempt)
+            for effect in effects:
+                if type(effect) is Bind:
+                    if effect.pod.key in failures:
+                        del failures[effect.pod.key]
+                    self._bind(effect)
+                elif isinstance(effect, MarkPending):
+                    self._mark_pending(effect)
+                elif isinstance(effect, Evict):
+                    self._preempt(effect)
+                    preempted = True
+            if preempted:
+                self._manager.update_budgets()  # the next preemptor must see what this one has spent
+                preempted = False
+        return tried
+
+    def _bind(self, effect: Bind) -> None:
+        """The pod and its volumes are in the cluster already, as the scheduler assumed them."""
+        self._scheduler.binding_done(effect)
+        if self._world.detailed:
+            pod = effect.pod
+            self._world.event(
+                pod, pod.spec.scheduler_name, "Scheduled", f"Successfully assigned {pod.key} to {effect.node}"
+            )
+
+    def _mark_pending(self, effect: MarkPending) -> None:
+        world, attempt = self._world, effect.attempt
+        pod = world.cluster.pods[effect.pod.key]
+        self._failures[pod.key] = attempt
+        status = pod.status
+        if effect.nominated_node not in (None, status.nominated_node_name):
+            status = replace(status, nominated_node_name=effect.nominated_node)
+        if world.detailed and (message := attempt.message or "") != _stored_message(pod):
+            condition = Condition("PodScheduled", "False", attempt.reason, message)
+            status = replace(status, conditions=world.with_condition(status.conditions, condition))
+            note = message if len(message) <= _LONGEST_NOTE else f"{message[: _LONGEST_NOTE - 4]} ..."
+            world.event(pod, pod.spec.scheduler_name, "FailedScheduling", note, WARNING)
+        if status is not pod.status:
+            world.cluster.put(replace(pod, status=status))
+
+    def _preempt(self, effect: Evict) -> None:
+        world, source = self._world, effect.preemptor.spec.scheduler_name
+        victim = world.cluster.pods[effect.victim.key]
+        world.event(
+            victim, source, "Preempted", f"Preempted by pod {effect.preemptor.metadata.uid} on node {effect.node}"
+        )
+        world.disrupt(victim, "PreemptionByScheduler", f"{source}: preempting to accommodate a higher priority pod")
+
+    def last_attempt(self, pod: Pod) -> Attempt | None:
+        attempt: Attempt | None = self._failures.get(pod.key)
+        return attempt if attempt and attempt.pod.metadata.uid == pod.metadata.uid and not pod.node_name else None
+
+    def pending_message(self, pod: Pod) -> str:
+        """Say why a pod has no node."""
+        attempt = self.last_attempt(pod)
+        if attempt is None and (not self._scheduler.handles(pod) or pod.key in self._scheduler.queue.gated):
+            attempt = self._scheduler.judge(pod)
+        return (attempt and attempt.message) or _stored_message(pod) or ""
+
+    def park_tried(self) -> None:
+        """Leave the pods that were found unschedulable before a restore to wait for a change."""
+        pods = self._world.cluster.pods
+        tried = [key for key in self._scheduler.queue.active if _stored_message(pods[key]) is not None]
+        self._scheduler.park(tried, self._world.now)
+
+
+def _stored_message(pod: Pod) -> str | None:
+    condition = find_condition(pod.status.conditions, "PodScheduled")
+    return condition.message if condition and condition.status == "False" else None

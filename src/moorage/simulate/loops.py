@@ -1,0 +1,76 @@
+"""Noticing owners whose pods are thrown off a node, replaced, and put there again for ever."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from moorage.api.meta import Object, key_of
+from moorage.api.pod import Pod
+from moorage.cluster.journal import Journal, UndoDict
+
+# Ties send a replacement back to the same node now and then. They rarely do so this often.
+ROUNDS = 10
+
+
+class Loop(NamedTuple):
+    kind: str  # these two name the pods' controller
+    key: str
+    node: str
+    cause: str
+    rounds: int
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.key} replaces its pods for ever: each lands on node {self.node} and is {self.cause}"
+
+
+class Loops:
+    """An owner that is found looping is halted: it creates no pod until it, a node or the clock is changed."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._suspects: UndoDict[str, dict[tuple[str, str], Loop]] = UndoDict(journal)  # by node, then by owner
+        self._halted: dict[tuple[str, str], Loop] = {}
+        self.on_resume: Callable[[str, str], object] = lambda kind, key: None
+        journal.enlist_attributes(self, "_halted")
+
+    def count_round(self, losses: Iterable[tuple[Pod, str]]) -> None:
+        """Count pods that were thrown off their nodes at the same moment, each with the cause."""
+        causes = {
+            (owner.kind, key_of(pod.namespace, owner.name), pod.node_name): cause
+            for pod, cause in losses
+            if (owner := pod.metadata.controller)
+        }
+        for (kind, key, node), cause in causes.items():
+            earlier = self._suspects.get(node, {}).get((kind, key))
+            self._note(Loop(kind, key, node, cause, earlier.rounds + 1 if earlier else 1))
+
+    def _note(self, loop: Loop) -> None:
+        self._suspects[loop.node] = self._suspects.get(loop.node, {}) | {(loop.kind, loop.key): loop}
+        if loop.rounds >= ROUNDS:
+            self._halted[loop.kind, loop.key] = loop
+
+    def halts(self, owner: Object) -> bool:
+        return (owner.kind, owner.key) in self._halted
+
+    def found(self) -> list[Loop]:
+        return sorted(self._halted.values())
+
+    def resume(self, only: Object | None = None) -> None:
+        """Give one halted owner, or all of them, another chance."""
+        for owner in sorted(self._halted):
+            if only is None or owner == (only.kind, only.key):
+                del self._halted[owner]
+                for node, suspects in list(self._suspects.items()):
+                    if owner in suspects:
+                        self._suspects[node] = {other: loop for other, loop in suspects.items() if other != owner}
+                self.on_resume(*owner)
+
+    def forget_node(self, name: str) -> None:
+        """The node has changed, so what happened on it says nothing about what will."""
+        self._suspects.pop(name, None)
+        self.resume()
+
+    def save(self) -> list[list[object]]:
+        return [list(loop) for loop in sorted(loop for loops in self._suspects.values() for loop in loops.values())]
+
+    def load(self, loops: Iterable[tuple[str, str, str, str, int]]) -> None:
+        for fields in loops:
+            self._note(Loop(*fields))

@@ -10,6 +10,7 @@ from moorage.api.meta import HOSTNAME, ZONE
 from moorage.cli.main import run
 from moorage.manifests.reader import Reading, manifest_of
 from moorage.scheduler.config import parse_configuration
+from moorage.scheduler.explain import explain
 from moorage.simulate.loading import load
 
 
@@ -111,6 +112,25 @@ def simulation(*objects, config=None, **options):
     """Load the objects. Nothing has been scheduled yet."""
     reading = Reading([manifest_of(doc, "test") for doc in objects])
     return load(reading, configuration=parse_configuration(config), **options)
+
+
+class Judgement:
+    """The scheduler's view of one pod."""
+
+    def __init__(self, scheduler, probe):
+        self.attempt = scheduler.judge(probe)
+        self.nodes = explain(scheduler, probe, self.attempt.feasible)
+        self.feasible = {verdict.name for verdict in self.nodes if verdict.feasible}
+        self.reasons = {verdict.name: verdict.reasons for verdict in self.nodes}
+
+    def scores(self, plugin):
+        return {verdict.name: verdict.scores[plugin] for verdict in self.nodes if plugin in verdict.scores}
+
+
+def judged(*objects, **options):
+    """Judge the pod named "probe" against the other objects."""
+    scheduler = simulation(*objects, **options).scheduler
+    return Judgement(scheduler, scheduler.cluster.pods["default/probe"])
 
 
 def write(path, *objects):

@@ -1,29 +1,41 @@
 """Where a cluster comes from: files, made-up nodes, the stored simulation or a real API server."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
+from moorage.api import codec
+from moorage.api.kinds import KINDS
+from moorage.api.meta import format_time
 from moorage.api.problems import InputError, Problem, usage_error
 from moorage.manifests.nodes import made_up_nodes
 from moorage.manifests.reader import Manifest, Reading, manifest_of, read_documents, read_manifests
+from moorage.plugin_loader import PluginRegistry
 from moorage.scheduler.config import Configuration, parse_configuration
-from moorage.scheduler.registry import BUILT_IN
+from moorage.simulate.gaps import snapshot_header
 from moorage.simulate.loading import load
 from moorage.simulate.simulation import Simulation
 
 Paths = Sequence[str | Path]
+_CONFIGURATION_KINDS = ("KubeSchedulerConfiguration", "Policy")
 
 
-def read_configuration(path: str | Path | None, plugins: Paths = ()) -> Configuration:
-    """Read a KubeSchedulerConfiguration, bare or inside its ConfigMap. Without a path, return the default one."""
+def read_configuration(path: str | Path | None, plugins: Paths = (), classic_scale: int = 100) -> Configuration:
+    """Read a KubeSchedulerConfiguration or a legacy Policy. Without a path, return the default configuration."""
+    registry = PluginRegistry(plugins)
     if path is None:
-        return parse_configuration(None)
-    documents = read_documents(path)
-    chosen = [m for m in documents if m.kind.partition(".")[0] in ("KubeSchedulerConfiguration", "Policy")] or documents
-    if len(chosen) > 1:
-        raise InputError(Problem("invalid", "expected one scheduler configuration", chosen[1].locate()))
-    return parse_configuration(chosen[0].document(), chosen[0].locate, BUILT_IN)
+        configuration = parse_configuration(None)
+    else:
+        documents = read_documents(path)
+        first, *others = [m for m in documents if m.kind.partition(".")[0] in _CONFIGURATION_KINDS] or documents[:1]
+        if others:
+            raise InputError(Problem("invalid", "this is a second scheduler configuration", others[0].locate()))
+        configuration = parse_configuration(first.document(), first.locate, registry, classic_scale=classic_scale)
+    hint = "name it under plugins.multiPoint.enabled in a profile of --config"
+    idle = [name for name, plugin in registry.from_files.items() if not configuration.enables(plugin)]
+    warnings = (Problem("idle-plugin", f'plugin "{name}" is loaded but not enabled', hint=hint) for name in idle)
+    return replace(configuration, warnings=(*configuration.warnings, *warnings))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +51,7 @@ class Source:
     sim: bool = False
     namespace: str | None = None  # for manifests that name none, and for names on the command line
     config: str | Path | None = None
+    classic_scale: Literal[10, 100] = 100
     plugins: Paths = ()
     admission_plugins: Sequence[str] = ()
     seed: int | None = None
@@ -62,13 +75,42 @@ class Source:
         return self.names_live_cluster or not (self.files or self.nodes or self.sim)
 
     def configuration(self) -> Configuration:
-        return read_configuration(self.config, self.plugins)
+        return read_configuration(self.config, self.plugins, self.classic_scale)
 
-    def read(self) -> Reading:
+    def load(self) -> Simulation:
+        """Return the cluster as it is given: no controller has acted and nothing has been scheduled."""
+        configuration = self.configuration()
+        if not self.sim:
+            return self._simulate(self._read(None), configuration, self.seed)
+        stored = self._stored(configuration if self.config else None)
+        if self.files or self.nodes:
+            return self._simulate(self._read(stored), stored.scheduler.configuration, stored.scheduler.seed)
+        stored.warnings[:0] = configuration.warnings
+        return stored
+
+    def contenders(self, configs: Paths) -> Iterator[tuple[str, Simulation]]:
+        """Yield the same cluster under each configuration, by name. A lone one is set beside the default."""
+        names = [str(config) for config in configs]
+        paths = {
+            name: None if name == "default" else name for name in (["default", *names] if len(names) < 2 else names)
+        }
+        if len(paths) < 2:
+            raise usage_error("there is nothing to compare", "give two different --config files")
+        configurations = {name: replace(self, config=path).configuration() for name, path in paths.items()}
+        reading = self._read(self._stored(None) if self.sim else None)
+        for name, configuration in configurations.items():
+            yield name, self._simulate(reading, configuration.for_ordinary_pods(), self.seed)
+
+    def _stored(self, configuration: Configuration | None) -> Simulation:
+        from moorage.simulate import store
+
+        return store.read(configuration=configuration, seed=self.seed)
+
+    def _read(self, stored: Simulation | None) -> Reading:
         """Read all the objects, the cluster's first, so that files are updates to them."""
         made_up = [manifest_of(doc, "--nodes") for doc in made_up_nodes(self.nodes, self.zones)] if self.nodes else []
         reading = read_manifests(self.files, strict=self.strict) if self.files else Reading()
-        reading.manifests[:0] = self._live() + made_up
+        reading.manifests[:0] = (_dumped(stored) if stored else self._live()) + made_up
         return reading
 
     def _live(self) -> list[Manifest]:
@@ -78,15 +120,18 @@ class Source:
 
         return read_cluster(self.kubeconfig, self.context)
 
-    def load(self) -> Simulation:
-        """Return the cluster as it is given: no controller has acted and nothing has been scheduled."""
-        configuration = self.configuration()
+    def _simulate(self, reading: Reading, configuration: Configuration, seed: int | None) -> Simulation:
         simulation = load(
-            self.read(),
+            reading,
             configuration=configuration,
-            seed=self.seed or 0,
+            seed=seed or 0,
             namespace=self.namespace or "default",
             admission_plugins=self.admission_plugins,
         )
         simulation.warnings[:0] = configuration.warnings
         return simulation
+
+
+def _dumped(stored: Simulation) -> list[Manifest]:
+    header = snapshot_header(format_time(stored.now), [kind for kind in KINDS if kind not in stored.gaps.kinds], [])
+    return [manifest_of(doc, "the stored cluster") for doc in (header, *map(codec.document, stored.cluster))]

@@ -46,7 +46,8 @@ class Decisions:
             known = last.get(pod.key)
             if known is None or known.node is not None or known.pod.metadata.uid != pod.metadata.uid:
                 last.pop(pod.key, None)
-                last[pod.key] = simulation.scheduler.judge(pod)
+                known = last[pod.key] = simulation.scheduler.judge(pod)
+            known.unknown = known.unknown or simulation.gaps.about(pod)
 
     def victims(self, pod_key: str) -> list[str]:
         attempts = self.preemptions.get(pod_key, ())

@@ -1,7 +1,7 @@
 """Nodes."""
 
 from moorage.api.affinity import Taint
-from moorage.api.meta import BETA_ZONE, ZONE, Condition, Model, Object, find_condition
+from moorage.api.meta import BETA_REGION, BETA_ZONE, REGION, ZONE, Condition, Model, Object, find_condition
 from moorage.api.quantity import ResourceList
 
 
@@ -31,6 +31,12 @@ class Node(Object, frozen=True):
         """A node that reports nothing, as a hand-written one does, is Ready."""
         condition = find_condition(self.status.conditions, "Ready")
         return condition is None or condition.status == "True"
+
+    @property
+    def failure_zone(self) -> tuple[str, str]:
+        """The region and zone, as kube-scheduler groups nodes: the older labels come first."""
+        labels = self.labels
+        return labels.get(BETA_REGION, labels.get(REGION, "")), labels.get(BETA_ZONE, labels.get(ZONE, ""))
 
     @property
     def zone(self) -> str | None:

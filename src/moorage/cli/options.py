@@ -43,6 +43,12 @@ _SOURCE_OPTIONS = {
     "sim": click.option("--sim", is_flag=True, help="Read the cluster of `moorage sim`."),
     "namespace": click.option("-n", "--namespace", help="The namespace of manifests and names that have none."),
     "config": click.option("--config", type=click.Path(), help="A KubeSchedulerConfiguration or a legacy Policy."),
+    "classic_scale": click.option(
+        "--classic-scale",
+        type=click.Choice([100, 10]),
+        default=100,
+        help="The top score of a legacy Policy's priorities. Older books use 10.",
+    ),
     "plugins": plugin_option,
     "admission_plugins": click.option(
         "--enable-admission-plugins",

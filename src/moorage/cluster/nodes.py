@@ -82,6 +82,7 @@ class NodeTable:
             self._retaint(row, before.spec.taints, after.spec.taints)
             self._derived.clear()
             self.version += 1
+            self.resources.touch(row)
         if old is None or new is None or old.status.allocatable != new.status.allocatable:
             self.resources.set_allocatable(row, amounts(after.status.allocatable))
         if before.status.images != after.status.images:

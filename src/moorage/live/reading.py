@@ -7,14 +7,13 @@ from msgspec import Raw
 
 from moorage.api.codec import encode
 from moorage.api.kinds import KINDS, SCHEDULING_KINDS
-from moorage.api.meta import Document
 from moorage.api.problems import ApiError, InputError, Problem, usage_error
 from moorage.live.client import Client, Unreachable
 from moorage.live.clock import timestamp
 from moorage.live.kubeconfig import Connection, NoKubeconfig, load_connection
+from moorage.live.snapshot import snapshot_header
 from moorage.manifests.manifest import Manifest, Origin, manifest_of, split
 
-FORMAT_VERSION = 1
 _ESSENTIAL = ("Node", "Pod")  # without these every answer would be wrong
 _METRICS = ("NodeMetrics", "PodMetrics")
 _SOURCES = (
@@ -46,18 +45,6 @@ def read_through(connection: Connection) -> list[Manifest]:
         while items:  # popped, so that the cluster is never held twice
             manifests.append(split(Raw(head + items.pop()[1:]), origin, 0))
     return manifests
-
-
-def snapshot_header(taken_at: str, listed: list[str], forbidden: list[str]) -> Document:
-    return {
-        "apiVersion": "moorage.dev/v1",
-        "kind": "Snapshot",
-        "metadata": {"name": "snapshot"},
-        "formatVersion": FORMAT_VERSION,
-        "takenAt": taken_at,
-        "listedKinds": listed,
-        "forbiddenKinds": forbidden,
-    }
 
 
 async def _list_all(connection: Connection) -> dict[str, list[bytes] | ApiError]:

@@ -1,7 +1,7 @@
 """From a KubeSchedulerConfiguration to profiles, merged with the defaults as kube-scheduler merges them."""
 
+import dataclasses
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from moorage.api.problems import FieldPath, InputError, Problem, did_you_mean
 from moorage.api.strict import Locate, convert, mistake, nowhere
 from moorage.scheduler.config_schema import GROUP, KIND, ConfigurationDocument, Extender, PluginSet, ProfileDocument
 from moorage.scheduler.config_versions import OLD_VERSIONS, upgrade
-from moorage.scheduler.plugin import POINTS, Plugin
+from moorage.scheduler.plugin import MAX_SCORE, POINTS, Plugin
 from moorage.scheduler.plugins.node_resources_fit import NodeResourcesFit, NodeResourcesFitArgs
 from moorage.scheduler.profile import Enabled, ProfileConfig
 from moorage.scheduler.registry import BUILT_IN, DEFAULT_PLUGINS
@@ -20,12 +20,21 @@ from moorage.scheduler.registry import BUILT_IN, DEFAULT_PLUGINS
 Registry = Mapping[str, type[Plugin]]
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Configuration:
     profiles: tuple[ProfileConfig, ...]
     settings: ConfigurationDocument = ConfigurationDocument()  # noqa: RUF009 - it is frozen
     document: Document | None = None  # as it was given
     warnings: tuple[Problem, ...] = ()
+
+    def for_ordinary_pods(self) -> "Configuration":
+        """Let the first profile, whatever its name, take the pods that name no scheduler."""
+        if any(profile.name == DEFAULT_SCHEDULER for profile in self.profiles):
+            return self
+        return dataclasses.replace(self, profiles=(*self.profiles, self.profiles[0]._replace(name=DEFAULT_SCHEDULER)))
+
+    def enables(self, plugin: type[Plugin]) -> bool:
+        return any(e.plugin is plugin for profile in self.profiles for point in profile.points.values() for e in point)
 
     @property
     def extenders(self) -> tuple[Extender, ...]:
@@ -45,10 +54,17 @@ class Configuration:
         return None
 
 
-def parse_configuration(doc: Document | None, locate: Locate = nowhere, registry: Registry = BUILT_IN) -> Configuration:
-    """Read a configuration, or make the default one. Raises InputError."""
+def parse_configuration(
+    doc: Document | None, locate: Locate = nowhere, registry: Registry = BUILT_IN, *, classic_scale: int = MAX_SCORE
+) -> Configuration:
+    """Read a KubeSchedulerConfiguration or a legacy Policy, or make the default configuration. Raises InputError."""
     given, warnings = doc, []
     if doc is not None:
+        if doc.get("kind") == "Policy":
+            from moorage.scheduler.classic.policy import read_policy  # seldom needed, so not paid for at start-up
+
+            profile, extenders = read_policy(doc, locate, classic_scale)
+            return Configuration((profile,), ConfigurationDocument(extenders=extenders), doc)
         if doc.get("kind") != KIND:
             raise InputError(mistake(locate, ("kind",), f"expected {KIND} or Policy, found {doc.get('kind')}"))
         if doc.get("apiVersion") in OLD_VERSIONS:

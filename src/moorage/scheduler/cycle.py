@@ -76,7 +76,8 @@ class Cycle:
 
     def _failed(self, profile: Profile, pod: Pod, filters: Filters, verdicts: list[Verdict], allowed: Mask) -> Attempt:
         refused = list(refusals(verdicts, allowed))
-        reasons, resolvable, wakes_on = count_reasons(refused), self._nodes.mask_of(()), 0
+        reasons = count_reasons(refused if profile.first_reason_only else refusals(verdicts, allowed, first_only=False))
+        resolvable, wakes_on = self._nodes.mask_of(()), 0
         refused_by: Counter[str] = Counter()
         for group in refused:
             refused_by[group.plugin.name] += int(np.count_nonzero(group.mask))

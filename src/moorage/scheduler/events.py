@@ -47,4 +47,7 @@ def other_events(kind: str, old: Any, new: Any) -> tuple[int, ...]:
 
 
 def _node_changed(old: Node, new: Node) -> bool:
-    return old.labels != new.labels or old.spec != new.spec or old.status.allocatable != new.status.allocatable
+    if old.labels != new.labels or old.spec != new.spec or old.status.allocatable != new.status.allocatable:
+        return True
+    # The classic predicates read conditions. A heartbeat changes only their times.
+    return [c.status for c in old.status.conditions] != [c.status for c in new.status.conditions]

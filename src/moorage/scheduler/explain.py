@@ -19,6 +19,7 @@ class NodeVerdict(Struct, frozen=True, gc=False):
     reasons: list[str]
     scores: dict[str, int]  # weighted; empty if the node was not scored
     total: int
+    refused_by: list[str] = []  # the plugins that gave the reasons
 
 
 class Screening(NamedTuple):
@@ -76,15 +77,16 @@ def explain(scheduler: Scheduler, pod: Pod, scored: Mask | None = None) -> list[
         scores = weighted_scores(scheduler, pod, scored)
     except PluginError:
         return []
-    reasons: list[dict[str, None]] = [{} for _ in range(nodes.size)]
+    against: list[list[Refused]] = [[] for _ in range(nodes.size)]
     for group in refused:
-        texts = dict.fromkeys(group.refusal.reasons)
         for row in np.flatnonzero(group.mask).tolist():
-            reasons[row].update(texts)
+            against[row].append(group)
     verdicts = []
     for row in nodes.rows_by_name.tolist():
         own = {name: values[row] for name, values in scores.items()} if scores and scored[row] else {}
+        reasons = list({reason: None for group in against[row] for reason in group.refusal.reasons})
+        plugins = list({group.plugin.name: None for group in against[row]})
         verdicts.append(
-            NodeVerdict(nodes.node(row).name, bool(feasible[row]), list(reasons[row]), own, sum(own.values()))
+            NodeVerdict(nodes.node(row).name, bool(feasible[row]), reasons, own, sum(own.values()), plugins)
         )
     return verdicts

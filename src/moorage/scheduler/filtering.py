@@ -1,7 +1,7 @@
 """PreFilter and Filter for one pod, over any set of rows."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -115,7 +115,7 @@ def refusals(verdicts: list[Verdict], among: Mask, *, first_only: bool = True) -
             yield Refused(plugin, state, int(codes[row]), refusal, mask)
 
 
-def count_reasons(refused: Sequence[Refused]) -> Counter[str]:
+def count_reasons(refused: Iterable[Refused]) -> Counter[str]:
     reasons: Counter[str] = Counter()
     for group in refused:
         reasons.update(dict.fromkeys(group.refusal.reasons, int(np.count_nonzero(group.mask))))

@@ -5,7 +5,6 @@ from itertools import chain, zip_longest
 
 import numpy as np
 
-from moorage.api.meta import BETA_REGION, BETA_ZONE, REGION, ZONE
 from moorage.cluster.arrays import Indices, Mask, Vector
 from moorage.cluster.nodes import NodeTable
 
@@ -68,7 +67,5 @@ class Sampler:
     def _circle(self) -> Indices:
         zones: dict[tuple[str, str], list[int]] = {}
         for row in self._nodes.rows_by_name.tolist():
-            labels = self._nodes.node(row).labels
-            zone = labels.get(BETA_REGION, labels.get(REGION, "")), labels.get(BETA_ZONE, labels.get(ZONE, ""))
-            zones.setdefault(zone, []).append(row)
+            zones.setdefault(self._nodes.node(row).failure_zone, []).append(row)
         return np.array([row for row in chain(*zip_longest(*zones.values())) if row is not None], dtype=np.intp)

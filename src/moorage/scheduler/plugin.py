@@ -72,6 +72,7 @@ class Plugin:
     Args: ClassVar[type[PluginArgs]] = PluginArgs
     wakes_on: ClassVar[Event] = Event.ANY  # POD_GONE is implied after a resolvable refusal
     node_local: ClassVar[bool] = False  # the filter reads only the node, its pods and the pod's spec and labels
+    max_score: ClassVar[int] = MAX_SCORE  # only a legacy Policy lowers it
     idle_points: ClassVar[tuple[str, ...]] = ()  # points that a configuration may name, and where it does nothing
 
     def __init_subclass__(cls) -> None:

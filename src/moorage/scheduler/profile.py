@@ -18,6 +18,7 @@ class ProfileConfig(NamedTuple):
     points: Mapping[str, tuple[Enabled, ...]]  # for each of plugin.POINTS
     args: Mapping[type[Plugin], Any]
     percentage_of_nodes_to_score: int = 0  # 0 if it is not set
+    first_reason_only: bool = True  # a legacy Policy can have the message count every failing predicate
 
 
 class PreFilter(NamedTuple):
@@ -31,6 +32,7 @@ class PreFilter(NamedTuple):
 class Profile:
     def __init__(self, config: ProfileConfig, cluster: Cluster) -> None:
         self.name, self.percentage_of_nodes_to_score = config.name, config.percentage_of_nodes_to_score
+        self.first_reason_only = config.first_reason_only
         kinds = dict.fromkeys(entry.plugin for entries in config.points.values() for entry in entries)
         made = {kind: kind(cluster, config.args.get(kind)) for kind in kinds}
         self.plugins = {plugin.name: plugin for plugin in made.values()}

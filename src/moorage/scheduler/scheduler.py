@@ -222,12 +222,14 @@ class Scheduler:
         return self._sorter.sort_key(self.cluster.pods[key])
 
     def _gate(self, profile: Profile, pod: Pod) -> str | None:
-        for plugin in profile.at["preEnqueue"]:
-            try:
+        plugin = self._sorter
+        try:
+            plugin.sort_key(pod)  # here a pod that breaks it is kept out; in the queue it would stop all the others
+            for plugin in profile.at["preEnqueue"]:
                 if reason := plugin.pre_enqueue(pod):
                     return reason
-            except Exception as error:
-                return str(PluginError(plugin, "preEnqueue", error))
+        except Exception as error:
+            return str(PluginError(plugin, "preEnqueue", error))
         return None
 
     def _observe(self, old: Any, new: Any) -> None:

@@ -6,7 +6,6 @@ import numpy as np
 
 from moorage.api.pod import Pod
 from moorage.cluster.arrays import Array, Indices, Mask, Vector
-from moorage.scheduler.plugin import MAX_SCORE
 
 
 def as_codes(refused: Mask) -> Array:
@@ -43,8 +42,8 @@ def smallest(values: Vector, mask: Mask) -> float:
     return float(values[row] if mask[row] else values[mask].min())
 
 
-def percent(part: Vector, whole: Vector | float) -> Vector:
-    """Return floor(100 * part / whole). For whole numbers below 2**46 this is exactly the integer division."""
-    result = part * float(MAX_SCORE)
+def scaled(part: Vector, whole: Vector | float, scale: int) -> Vector:
+    """Return floor(scale * part / whole). For whole numbers below 2**46 this is exactly the integer division."""
+    result = part * float(scale)
     result /= whole
     return np.floor(result, out=result)

@@ -3,7 +3,7 @@ import numpy as np
 from moorage.api.pod import Pod
 from moorage.cluster.arrays import Mask, Vector
 from moorage.scheduler.plugin import Plugin
-from moorage.scheduler.vectors import percent
+from moorage.scheduler.vectors import scaled
 
 _LEAST_BYTES = 23 * 2**20
 _MOST_BYTES_PER_CONTAINER = 1000 * 2**20
@@ -30,4 +30,4 @@ class ImageLocality(Plugin):
             size = sizes[min(sizes, key=lambda row: self.nodes.node(row).name)]
             total[list(sizes)] += int(size * (len(sizes) / len(self.nodes)))
         most = _MOST_BYTES_PER_CONTAINER * len(images)
-        return percent(np.clip(total, _LEAST_BYTES, most) - _LEAST_BYTES, most - _LEAST_BYTES)
+        return scaled(np.clip(total, _LEAST_BYTES, most) - _LEAST_BYTES, most - _LEAST_BYTES, self.max_score)

@@ -12,7 +12,7 @@ from moorage.cluster.cache import Cache
 from moorage.cluster.counts import Counts
 from moorage.cluster.pods import PodQuery
 from moorage.cluster.terms import PodTerms, Rule, Term, terms_of
-from moorage.scheduler.plugin import MAX_SCORE, Event, Plugin, PluginArgs, Refusal, Rejected
+from moorage.scheduler.plugin import Event, Plugin, PluginArgs, Refusal, Rejected
 from moorage.scheduler.vectors import as_codes, first_failure, largest, smallest, tally
 
 AFFINITY, ANTI_AFFINITY, EXISTING_ANTI_AFFINITY = 1, 2, 3
@@ -177,11 +177,11 @@ class InterPodAffinity(Plugin):
             points[key] = points[key] + more if key in points else more
         if len(points) > 1:
             total = sum((values.take(self.nodes.domains(key).codes) for key, values in points.items()), np.zeros(1))
-            return _normalized(total, feasible)
+            return _normalized(total, feasible, self.max_score)
         # With one key, nodes of a domain score alike, so normalise over the domains.
         ((key, values),) = points.items()
         domains = self.nodes.domains(key)
-        scores = _normalized(values, domains.reached_by(feasible))
+        scores = _normalized(values, domains.reached_by(feasible), self.max_score)
         return scores if isinstance(scores, int) else domains.expand(scores)
 
 
@@ -189,7 +189,7 @@ def _occurrences(rules: dict[Pod, list[Rule]], rule: Rule, pod: Pod) -> int:
     return rules[pod].count(rule) if pod in rules else 0
 
 
-def _normalized(points: Vector, mask: Mask) -> Vector | int:
+def _normalized(points: Vector, mask: Mask, scale: int) -> Vector | int:
     least, most = smallest(points, mask), largest(points, mask)
     # Upstream divides first, so 29 out of 100 scores 28.
-    return np.floor((points - least) / (most - least) * float(MAX_SCORE)) if most > least else 0
+    return np.floor((points - least) / (most - least) * float(scale)) if most > least else 0

@@ -7,7 +7,7 @@ from moorage.api.pod import NodeRules, Pod
 from moorage.api.selectors import NODE_NAME_FIELD, NodeSelector
 from moorage.cluster.arrays import Array, Mask, Rows, Vector
 from moorage.scheduler.plugin import Event, Plugin, PluginArgs, Refusal, Rejected
-from moorage.scheduler.vectors import as_codes, first_failure, largest, percent
+from moorage.scheduler.vectors import as_codes, first_failure, largest, scaled
 
 Preferences = tuple[affinity.PreferredSchedulingTerm, ...]
 
@@ -82,7 +82,7 @@ class NodeAffinity(Plugin):
         return total
 
     def _normalized(self, preferences: Preferences, most: float) -> Vector:
-        return percent(self.nodes.derived(self.weights, preferences), most)
+        return scaled(self.nodes.derived(self.weights, preferences), most, self.max_score)
 
 
 def named_nodes(required: NodeSelector) -> set[str] | None:

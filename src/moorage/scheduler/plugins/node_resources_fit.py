@@ -11,7 +11,7 @@ from moorage.api.requests import Amounts, Demand
 from moorage.cluster.arrays import Array, Indices, Mask, Rows, Vector
 from moorage.cluster.resources import NON_ZERO, Patched
 from moorage.scheduler.plugin import MAX_SCORE, Event, Plugin, PluginArgs, Refusal
-from moorage.scheduler.vectors import percent
+from moorage.scheduler.vectors import scaled
 
 # A code has one bit for each resource that is short, above a bit for "more than the whole node has".
 _TOO_LARGE, _FIRST_RESOURCE = 1, 2
@@ -164,7 +164,9 @@ class NodeResourcesFit(Plugin):
             if np.count_nonzero(allocatable) < len(allocatable):
                 # A node that lacks the resource leaves it out, weight and all.
                 counts, allocatable = (allocatable > 0) * counts, np.maximum(allocatable, 1.0)
-            score = percent(left if self._strategy.type == "LeastAllocated" else allocatable - left, allocatable)
+            score = scaled(
+                left if self._strategy.type == "LeastAllocated" else allocatable - left, allocatable, self.max_score
+            )
             if self._curve is not None:
                 score = self._curve.take(score.astype(np.intp), mode="clip")
                 counts = (score > 0) * counts

@@ -14,8 +14,8 @@ from moorage.cluster.arrays import Array, Indices, Mask, Rows, Vector
 from moorage.cluster.cluster import Cluster
 from moorage.cluster.pods import PodQuery
 from moorage.cluster.topology import Domains
-from moorage.scheduler.plugin import MAX_SCORE, Event, Plugin, PluginArgs, Refusal
-from moorage.scheduler.vectors import as_codes, first_failure, largest, percent, smallest, tally
+from moorage.scheduler.plugin import Event, Plugin, PluginArgs, Refusal
+from moorage.scheduler.vectors import as_codes, first_failure, largest, scaled, smallest, tally
 
 HARD, SOFT = "DoNotSchedule", "ScheduleAnyway"
 _SKEWED, _NO_LABEL = 1, 2
@@ -216,7 +216,7 @@ class PodTopologySpread(Plugin):
         crowding += 0.5
         np.floor(crowding, out=crowding)
         most = largest(crowding, judged)
-        scores = percent(most + smallest(crowding, judged) - crowding, most) if most else MAX_SCORE
+        scores = scaled(most + smallest(crowding, judged) - crowding, most, self.max_score) if most else self.max_score
         return scores if state.keyed is None else scores * state.keyed.astype(np.float64)
 
     def _crowding(self, spread: Spread, judged: Mask, node_count: int) -> Vector:

@@ -3,8 +3,8 @@ import numpy as np
 from moorage.api.affinity import HARD_EFFECTS, PREFER_NO_SCHEDULE, Toleration
 from moorage.api.pod import Pod
 from moorage.cluster.arrays import Array, Mask, Rows, Vector
-from moorage.scheduler.plugin import MAX_SCORE, Event, Plugin, Refusal
-from moorage.scheduler.vectors import codes_or_skip, largest, percent
+from moorage.scheduler.plugin import Event, Plugin, Refusal
+from moorage.scheduler.vectors import codes_or_skip, largest, scaled
 
 Tolerations = tuple[Toleration, ...]
 
@@ -33,7 +33,7 @@ class TaintToleration(Plugin):
         tolerations = state.spec.tolerations
         counts = self.nodes.derived(self._soft_counts, tolerations)
         if counts is None or not (most := largest(counts, feasible)):
-            return MAX_SCORE
+            return self.max_score
         return self.nodes.derived(self._normalized, tolerations, most)
 
     def _soft_counts(self, tolerations: Tolerations) -> Vector | None:
@@ -43,4 +43,4 @@ class TaintToleration(Plugin):
     def _normalized(self, tolerations: Tolerations, most: float) -> Vector:
         counts = self.nodes.derived(self._soft_counts, tolerations)
         assert counts is not None
-        return MAX_SCORE - percent(counts, most)
+        return self.max_score - scaled(counts, most, self.max_score)

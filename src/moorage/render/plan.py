@@ -1,0 +1,131 @@
+"""A plan as text."""
+
+from moorage.advise.plan import Plan
+from moorage.advise.report import Outcome
+from moorage.advise.usage import NodeUsage, resources_in_use, total_usage
+from moorage.api.quantity import CPU, MEMORY, PODS, rounded
+from moorage.api.text import counted, listed
+from moorage.render.text import OUTCOME_STYLES, Cell, Page
+
+_MOST_WORKLOADS, _MOST_GROUPS, _MOST_LINES, _MOST_NODES = 15, 5, 5, 6
+_ALL = "-o wide shows all"
+_OBSTACLES = {
+    "refused": "Not created",
+    "rejected": "Rejected by the kubelet",
+    "waiting": "Placed, but cannot start",
+    "stuck": "Stuck rollouts",
+    "loop": "Endless loops",
+}
+
+
+def plan_verdict(plan: Plan) -> str:
+    placed = sum(entry.placed for entry in plan.workloads)
+    pending, unknown = (sum(len(g.pods) for g in plan.pending if g.unknown is wanted) for wanted in (False, True))
+    if not plan.pods:
+        parts = ["No pod is waiting for a node."]
+    elif placed == len(plan.pods):
+        parts = [f"All {placed:,} pods are placed." if placed > 1 else "The pod is placed."]
+    else:
+        parts = [f"{placed:,} of {counted(len(plan.pods), 'pod')} placed."]
+    if pending:
+        parts.append(f"{pending:,} {'stays' if pending == 1 else 'stay'} Pending.")
+    if unknown:
+        parts.append(f"Cannot tell for {unknown:,}.")
+    if plan.victims:
+        parts.append(f"{counted(len(plan.victims), 'pod')} preempted.")
+    for kind, title in _OBSTACLES.items():
+        if count := sum(obstacle.kind == kind for obstacle in plan.obstacles):
+            parts.append(f"{title}: {count:,}.")
+    if plan.outcome is Outcome.CANNOT_TELL and not unknown:
+        doubt = next((pod.unknown for pod in plan.pods if pod.unknown), "the input makes pods that are not modelled")
+        parts.append(f"Cannot tell if that will hold: {doubt}.")
+    return " ".join(parts)
+
+
+def plan_page(plan: Plan, *, wide: bool = False) -> Page:
+    page = Page()
+    page.line((plan_verdict(plan), OUTCOME_STYLES[plan.outcome]))
+    _workloads(page, plan, None if wide else _MOST_WORKLOADS)
+    if wide and plan.pods:
+        page.gap()
+        rows = ((p.namespace, p.name, p.node or "<none>", p.message or "") for p in plan.pods)
+        page.table(("NAMESPACE", "POD", "NODE", "MESSAGE"), rows)
+    _pending(page, plan, None if wide else _MOST_GROUPS)
+    victims = [
+        f"{v.pod} on {v.node}, for {v.preemptor}" + ("" if v.replaced else "; it has no owner, so it is lost")
+        for v in plan.victims
+    ]
+    _section(page, "Preempted", victims, wide)
+    for kind, title in _OBSTACLES.items():
+        _section(page, title, [f"{o.subject}: {o.message}" for o in plan.obstacles if o.kind == kind], wide)
+    if plan.nodes:
+        _nodes(page, plan.nodes, None if wide else _MOST_NODES)
+    elif plan.pods:
+        page.gap()
+        page.line("The input has no nodes. Add a dump with -f, or made-up nodes with --nodes 3x4cpu,16Gi.")
+    return page
+
+
+def _workloads(page: Page, plan: Plan, most: int | None) -> None:
+    shown = plan.workloads[:most]
+    if not shown:
+        return
+    page.gap()
+    zoned = any(entry.zones for entry in shown)
+    rows: list[list[Cell]] = [
+        [
+            entry.workload or "pods without an owner",
+            entry.placed,
+            (f"{entry.pending:,}", "bad" if entry.pending else "plain"),
+            entry.nodes,
+            *([" ".join(f"{zone}={count}" for zone, count in entry.zones.items())] if zoned else []),
+        ]
+        for entry in shown
+    ]
+    page.table(("WORKLOAD", "PLACED", "PENDING", "NODES", *(["ZONES"] if zoned else [])), rows)
+    page.more(len(plan.workloads) - len(shown), _ALL)
+
+
+def _pending(page: Page, plan: Plan, most: int | None) -> None:
+    if not plan.nodes:
+        return
+    for group in plan.pending[:most]:
+        title = "Cannot tell" if group.unknown else "Pending"
+        page.heading(f"{title}: {counted(len(group.pods), 'pod')} of {listed(group.workloads)}")
+        if group.cause:
+            page.line(f"{group.pods[0]}: " if len(group.workloads) > 1 else "", group.cause, indent=2)
+        if group.message != group.cause:
+            page.line((group.message, "dim"), indent=2)
+    page.more(len(plan.pending) - len(plan.pending[:most]), _ALL)
+    if any(not group.unknown for group in plan.pending):
+        page.line("Run `moorage why` with the same options for fixes.", indent=2)
+
+
+def _section(page: Page, title: str, lines: list[str], wide: bool) -> None:
+    if lines:
+        page.heading(title)
+    for line in lines if wide else lines[:_MOST_LINES]:
+        page.line(line, indent=2)
+    page.more(0 if wide else len(lines) - _MOST_LINES, _ALL, indent=2)
+
+
+def _nodes(page: Page, nodes: list[NodeUsage], most: int | None) -> None:
+    total = total_usage(nodes)
+    resources = resources_in_use(total)
+    shown = nodes
+    if most is not None and len(nodes) > most:
+        shown = sorted(nodes, key=lambda node: -max(node.share(CPU), node.share(MEMORY)))[: most - 1]
+    page.gap()
+    rows = [[node.name, *(_usage(node, resource) for resource in resources)] for node in (*shown, total)]
+    page.table(
+        ("NODE" if shown is nodes else "FULLEST NODES", *(r.upper() for r in resources)),
+        rows[: -1 if len(nodes) == 1 else None],
+    )
+    page.more(len(nodes) - len(shown), _ALL)
+
+
+def _usage(node: NodeUsage, resource: str) -> str:
+    requested, allocatable = (rounded(resource, side.get(resource, 0)) for side in (node.requested, node.allocatable))
+    if resource == PODS or resource not in node.allocatable:
+        return f"{requested}/{allocatable}"
+    return f"{requested}/{allocatable} ({node.share(resource):.0%})"

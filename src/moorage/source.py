@@ -13,7 +13,6 @@ from moorage.manifests.nodes import made_up_nodes
 from moorage.manifests.reader import Manifest, Reading, manifest_of, read_documents, read_manifests
 from moorage.plugin_loader import PluginRegistry
 from moorage.scheduler.config import Configuration, parse_configuration
-from moorage.simulate.gaps import snapshot_header
 from moorage.simulate.loading import load
 from moorage.simulate.simulation import Simulation
 
@@ -133,5 +132,7 @@ class Source:
 
 
 def _dumped(stored: Simulation) -> list[Manifest]:
+    from moorage.live.snapshot import snapshot_header
+
     header = snapshot_header(format_time(stored.now), [kind for kind in KINDS if kind not in stored.gaps.kinds], [])
     return [manifest_of(doc, "the stored cluster") for doc in (header, *map(codec.document, stored.cluster))]

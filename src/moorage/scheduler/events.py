@@ -49,5 +49,8 @@ def other_events(kind: str, old: Any, new: Any) -> tuple[int, ...]:
 def _node_changed(old: Node, new: Node) -> bool:
     if old.labels != new.labels or old.spec != new.spec or old.status.allocatable != new.status.allocatable:
         return True
-    # The classic predicates read conditions. A heartbeat changes only their times.
-    return [c.status for c in old.status.conditions] != [c.status for c in new.status.conditions]
+    return _troubles(old) != _troubles(new)  # the classic predicates read conditions
+
+
+def _troubles(node: Node) -> set[str]:
+    return {c.type for c in node.status.conditions if c.status != ("True" if c.type == "Ready" else "False")}

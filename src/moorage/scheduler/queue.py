@@ -60,9 +60,10 @@ class Queue:
         self.gated[key] = reason
 
     def discard(self, key: str) -> None:
+        """Take the pod out. Its failures still count, since it comes back if its binding fails."""
         self.active.pop(key, None)
         if self.failures or self.gated:
-            for held in (self.backing_off, self.parked, self.gated, self.failures):
+            for held in (self.backing_off, self.parked, self.gated):
                 held.pop(key, None)
 
     def _activate(self, key: str, ticket: int) -> None:
@@ -71,9 +72,8 @@ class Queue:
 
     def fail(self, key: str, now: float, wakes_on: int, *, error: bool = False) -> None:
         """Take back a pod that could not be placed."""
-        failures = self.failures.get(key, 0) + 1
         self.discard(key)
-        self.failures[key] = failures
+        failures = self.failures[key] = self.failures.get(key, 0) + 1
         self._ticket += 1
         ready_at = now + min(self._initial_backoff_s * 2.0 ** min(failures - 1, 60), self._max_backoff_s)
         if error and ready_at > now:

@@ -163,6 +163,8 @@ class Scheduler:
         return assumed.key in self.queue
 
     def binding_done(self, effect: Bind) -> None:
+        if effect.pod.key in self.queue.failures and effect.pod.key not in self.queue:
+            del self.queue.failures[effect.pod.key]
         for plugin in self.profiles[effect.pod.spec.scheduler_name].at["postBind"]:
             with suppress(Exception):  # The pod is bound, whatever an observer makes of it.
                 plugin.post_bind(effect.pod, effect.node)
@@ -244,6 +246,7 @@ class Scheduler:
         if old is not None and (new is None or new.metadata.uid != old.metadata.uid):
             self.nominations.doomed.pop(old.key, None)
             self._drop(old)
+            self.queue.failures.pop(old.key, None)
             old = None
         if new is None:
             return

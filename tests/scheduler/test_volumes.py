@@ -1,0 +1,160 @@
+"""The four volume plugins."""
+
+import pytest
+from builders import has, judged, node, obj, pod, simulation
+
+from moorage.api.meta import HOSTNAME, ZONE
+from moorage.api.storage import BIND_COMPLETED, SELECTED_NODE
+
+NODES = [node("a", zone="east"), node("b", zone="west")]
+DRIVER, STORAGE = "disk.example.com", "storage.k8s.io/v1"
+NO_VOLUME = "node(s) didn't find available persistent volumes to bind"
+
+
+def claim(name, storage_class="", size="1Gi", mode="ReadWriteOnce", volume=None, annotations=None):
+    spec = {"accessModes": [mode], "storageClassName": storage_class, "resources": {"requests": {"storage": size}}}
+    if volume:
+        spec["volumeName"], annotations = volume, {BIND_COMPLETED: "yes"}
+    return obj("v1", "PersistentVolumeClaim", name, annotations=annotations, spec=spec)
+
+
+def volume(name, storage_class="", size="1Gi", where=None, labels=None):
+    spec = {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": size}, "storageClassName": storage_class}
+    spec["csi"] = {"driver": DRIVER, "volumeHandle": name}
+    if where:
+        spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [where]}}
+    return obj("v1", "PersistentVolume", name, labels=labels, spec=spec, status={"phase": "Available"})
+
+
+def bound(name, mode="ReadWriteOnce", **fields):
+    return claim(name, mode=mode, volume=name), volume(name, **fields)
+
+
+def late_class(provisioner=DRIVER, **fields):
+    return obj(
+        STORAGE, "StorageClass", "late", provisioner=provisioner, volumeBindingMode="WaitForFirstConsumer", **fields
+    )
+
+
+def using(*claims):
+    return [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
+
+
+def limit(name, count):
+    return obj(
+        STORAGE, "CSINode", name, spec={"drivers": [{"name": DRIVER, "nodeID": name, "allocatable": {"count": count}}]}
+    )
+
+
+def capacity(zone, size):
+    topology = {"matchLabels": {ZONE: zone}}
+    return obj(STORAGE, "CSIStorageCapacity", zone, storageClassName="late", nodeTopology=topology, capacity=size)
+
+
+LOCAL = late_class("kubernetes.io/no-provisioner")
+
+
+@pytest.mark.parametrize(
+    ("objects", "reason"),
+    [
+        pytest.param(
+            bound("data", where=has(ZONE, "east")),
+            "node(s) didn't match PersistentVolume's node affinity",
+            id="affinity",
+        ),
+        pytest.param(
+            bound("data", labels={ZONE: "north__east"}), "node(s) had no available volume zone", id="zone label"
+        ),
+        pytest.param(
+            [
+                LOCAL,
+                claim("data", "late", "5Gi"),
+                volume("x", "late", "9Gi", has(HOSTNAME, "a")),
+                volume("y", "late", "2Gi"),
+            ],
+            NO_VOLUME,
+            id="only one volume is large enough",
+        ),
+        pytest.param(
+            [
+                late_class(allowedTopologies=[{"matchLabelExpressions": [{"key": ZONE, "values": ["east"]}]}]),
+                claim("data", "late"),
+            ],
+            NO_VOLUME,
+            id="allowed topologies",
+        ),
+        pytest.param(
+            [late_class(), claim("data", "late", annotations={SELECTED_NODE: "a"})], NO_VOLUME, id="selected node"
+        ),
+        pytest.param(
+            [
+                *(late_class(), claim("data", "late", "5Gi"), capacity("east", "5Gi"), capacity("west", "4Gi")),
+                obj(STORAGE, "CSIDriver", DRIVER, spec={"storageCapacity": True}),
+            ],
+            "node(s) did not have enough free storage",
+            id="storage capacity",
+        ),
+        pytest.param(
+            [*bound("data"), *bound("other"), limit("a", 2), limit("b", 1), pod("x", on="b", volumes=using("other"))],
+            "node(s) exceed max volume count",
+            id="attach limit",
+        ),
+    ],
+)
+def test_volumes_keep_the_pod_off_b(objects, reason):
+    assert judged(*NODES, *objects, pod("probe", volumes=using("data"))).reasons == {"a": [], "b": [reason]}
+
+
+@pytest.mark.parametrize(
+    ("objects", "reason"),
+    [
+        pytest.param([], 'persistentvolumeclaim "data" not found', id="no claim"),
+        pytest.param([claim("data")], "pod has unbound immediate PersistentVolumeClaims", id="unbound"),
+        pytest.param([claim("data", volume="gone")], 'persistentvolume "gone" not found', id="no volume"),
+    ],
+)
+def test_claims_that_reject_the_pod_everywhere(objects, reason):
+    answer = judged(*NODES, *objects, pod("probe", volumes=using("data")))
+    assert answer.attempt.message == f"0/2 nodes are available: {reason}."
+
+
+def test_a_volume_that_is_attached_already_needs_no_slot():
+    objects = [*bound("data"), limit("a", 1), limit("b", 0), pod("x", on="a", volumes=using("data"))]
+    assert judged(*NODES, *objects, pod("probe", volumes=using("data"))).feasible == {"a"}
+
+
+def test_read_write_once_pod_blocks_every_node():
+    objects = [*bound("data", "ReadWriteOncePod"), pod("x", on="a", volumes=using("data"))]
+    assert judged(*NODES, *objects, pod("probe", volumes=using("data"))).feasible == set()
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        pytest.param({"gcePersistentDisk": {"pdName": "d"}}, {"b"}, id="written"),
+        pytest.param({"gcePersistentDisk": {"pdName": "d", "readOnly": True}}, {"a", "b"}, id="read only"),
+        pytest.param({"awsElasticBlockStore": {"volumeID": "d", "readOnly": True}}, {"b"}, id="EBS is never shared"),
+    ],
+)
+def test_inline_disks(source, expected):
+    volumes = [{"name": "disk", **source}]
+    assert judged(*NODES, pod("x", on="a", volumes=volumes), pod("probe", volumes=volumes)).feasible == expected
+
+
+def test_two_claims_need_two_volumes():
+    volumes = [volume(name, "late", where=has(HOSTNAME, name[0])) for name in ("a1", "a2", "b1")]
+    objects = [LOCAL, claim("x", "late"), claim("y", "late"), *volumes]
+    assert judged(*NODES, *objects, pod("probe", volumes=using("x", "y"))).feasible == {"a"}
+
+
+def test_the_smallest_volume_is_reserved_and_a_failed_binding_frees_it():
+    objects = [LOCAL, volume("large", "late", "9Gi"), volume("small", "late", "2Gi"), claim("data", "late")]
+    scheduler = simulation(*NODES, *objects, pod("probe", volumes=using("data"))).scheduler
+
+    _, (bind,) = scheduler.schedule_next(0)
+    assert [(v.name, v.spec.claim_ref.name) for v in bind.volumes] == [("small", "data")]
+    assert scheduler.cluster.get("PersistentVolume", "small") is bind.volumes[0]
+
+    scheduler.binding_failed(bind, 0)
+    assert scheduler.cluster.get("PersistentVolume", "small").spec.claim_ref is None
+    assert scheduler.cluster.pods["default/probe"].node_name == ""

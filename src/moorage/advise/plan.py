@@ -9,6 +9,8 @@ from moorage.advise.report import Notice, Outcome, Progress, Record, no_progress
 from moorage.advise.usage import NodeUsage, node_usage
 from moorage.api.meta import OwnerReference
 from moorage.api.pod import Pod
+from moorage.api.templates import HASH_LABEL
+from moorage.api.workloads import DaemonSet, Deployment, StatefulSet
 from moorage.scheduler.attempt import Attempt
 from moorage.simulate.simulation import Simulation
 
@@ -95,7 +97,7 @@ def plan(simulation: Simulation, progress: Progress = no_progress) -> Plan:
         _workloads(simulation, placements),
         _pending_groups(simulation, [attempt for attempt in attempts if attempt.node is None], names),
         _victims(decisions),
-        _obstacles(simulation, failed_before),
+        _obstacles(simulation, failed_before) + _stuck_rollouts(simulation, attempts),
         node_usage(simulation.cluster),
     )
 
@@ -155,6 +157,23 @@ def _victims(decisions: Decisions) -> list[Victim]:
         for victim in attempt.preemption.victims
     }
     return list(victims.values())
+
+
+def _stuck_rollouts(simulation: Simulation, attempts: list[Attempt]) -> list[Obstacle]:
+    """Find the workloads that this plan leaves with pods of two revisions."""
+    held_up = {a.pod.metadata.owner_references: a.pod for a in attempts if not simulation.cluster.pods[a.pod.key].ready}
+    refused = (simulation.cluster.get(refusal.kind, refusal.key) for refusal in simulation.refused)
+    owners = {simulation.owner_of(obj) for obj in (*held_up.values(), *refused) if obj}
+    found = []
+    for owner in sorted(filter(None, owners)):
+        workload = simulation.cluster.get(owner.kind, owner.key)
+        if isinstance(workload, (Deployment, StatefulSet, DaemonSet)):
+            pods = [pod for pod in simulation.pods_of(workload) if pod.active]
+            revisions = {pod.labels.get(HASH_LABEL) or pod.labels.get("controller-revision-hash") for pod in pods}
+            state = simulation.rollout_state(workload)
+            if state.stuck and (len(revisions) > 1 or (state.blocker is None and pods)):
+                found.append(Obstacle("stuck", str(owner), state.stuck))
+    return found
 
 
 def _obstacles(simulation: Simulation, failed_before: set[str]) -> list[Obstacle]:

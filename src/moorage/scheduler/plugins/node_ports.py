@@ -1,17 +1,15 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from moorage.api.pod import HostPort, Pod
-from moorage.cluster.arrays import Array, Indices, Rows, Vector
+from moorage.cluster.arrays import Array, Indices, Mask, Rows
 from moorage.scheduler.plugin import Event, Plugin, Refusal
-from moorage.scheduler.vectors import as_codes, tally
+from moorage.scheduler.vectors import as_codes
 
 
 class State(NamedTuple):
     ports: tuple[HostPort, ...]
-    clashes: Vector  # (rows,)
+    taken: dict[HostPort, Mask]  # where each port that clashes with the pod's is in use
 
 
 class NodePorts(Plugin):
@@ -24,21 +22,24 @@ class NodePorts(Plugin):
         ports = pod.spec.host_ports
         if not ports:
             return None
-        clashes = np.zeros(self.nodes.size)
-        for port in ports:
-            for used, counts in self.cluster.index.ports.like(port).items():
-                if port.clashes(used):
-                    clashes += self.cluster.dense.per_node(counts)
-        return State(ports, clashes)
+        in_use, dense = self.cluster.index.ports, self.cluster.dense
+        clashing = {used: counts for port in ports for used, counts in in_use.like(port).items() if port.clashes(used)}
+        return State(ports, {used: dense.per_node(counts) > 0 for used, counts in clashing.items()})
 
     def adjust(self, state: State, pods: Sequence[Pod], rows: Indices, sign: int) -> State:
-        def clashes(other: Pod) -> int:
-            return sum(port.clashes(used) for used in other.spec.host_ports for port in state.ports)
-
-        return State(state.ports, tally(state.clashes, self.nodes.size, pods, rows, sign, clashes))
+        # Upstream keeps a set, so removing one of two pods that claim the very same port frees it.
+        taken = {used: mask.copy() for used, mask in state.taken.items()}
+        for pod, row in zip(pods, rows.tolist(), strict=True):
+            for used in pod.spec.host_ports:
+                if any(port.clashes(used) for port in state.ports):
+                    taken.setdefault(used, self.nodes.mask_of(()))[row] = sign > 0
+        return State(state.ports, taken)
 
     def filter(self, state: State, rows: Rows) -> Array:
-        return as_codes(state.clashes[rows] > 0)
+        refused = self.nodes.mask_of(())[rows]
+        for mask in state.taken.values():
+            refused |= mask[rows]
+        return as_codes(refused)
 
     def refusal(self, state: State, code: int) -> Refusal:
         return Refusal(("node(s) didn't have free ports for the requested pod ports",), resolvable=True)

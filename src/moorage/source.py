@@ -76,11 +76,11 @@ class Source:
     def configuration(self) -> Configuration:
         return read_configuration(self.config, self.plugins, self.classic_scale)
 
-    def load(self) -> Simulation:
+    def load(self, *, detailed: bool = False) -> Simulation:
         """Return the cluster as it is given: no controller has acted and nothing has been scheduled."""
         configuration = self.configuration()
         if not self.sim:
-            return self._simulate(self._read(None), configuration, self.seed)
+            return self._simulate(self._read(None), configuration, self.seed, detailed)
         stored = self._stored(configuration if self.config else None)
         if self.files or self.nodes:
             return self._simulate(self._read(stored), stored.scheduler.configuration, stored.scheduler.seed)
@@ -119,13 +119,16 @@ class Source:
 
         return read_cluster(self.kubeconfig, self.context)
 
-    def _simulate(self, reading: Reading, configuration: Configuration, seed: int | None) -> Simulation:
+    def _simulate(
+        self, reading: Reading, configuration: Configuration, seed: int | None, detailed: bool = False
+    ) -> Simulation:
         simulation = load(
             reading,
             configuration=configuration,
             seed=seed or 0,
             namespace=self.namespace or "default",
             admission_plugins=self.admission_plugins,
+            detailed=detailed,
         )
         simulation.warnings[:0] = configuration.warnings
         return simulation

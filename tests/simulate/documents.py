@@ -1,6 +1,9 @@
 """Short ways to write the documents that the API server's and loading's tests send."""
 
 from moorage.api.kinds import KINDS
+from moorage.manifests.reader import Reading, manifest_of
+from moorage.scheduler.config import parse_configuration
+from moorage.simulate.loading import load
 
 HARD = "requiredDuringSchedulingIgnoredDuringExecution"
 SOFT = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -158,3 +161,8 @@ BUSY_SPEC = {
         {"name": "k", "csi": {"driver": "k.example.com", "readOnly": False}},
     ],
 }
+
+
+def loaded(*docs, **options):
+    reading = Reading([manifest_of(doc, "test") for doc in docs])
+    return load(reading, configuration=parse_configuration(None), **options)

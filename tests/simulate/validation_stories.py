@@ -268,6 +268,10 @@ OTHER_KINDS = {
         [job(completionMode="Indexed", parallelism=2)],
         "when completion mode is Indexed",
     ),
+    "a schedule with seconds": (
+        [obj("CronJob", spec={"schedule": "0 0 2 * * *", "jobTemplate": {"spec": job()["spec"]}})],
+        'spec.schedule: Invalid value: "0 0 2 * * *": expected exactly 5 fields, found 6',
+    ),
     "a budget with both bounds": (
         [budget(minAvailable=1, maxUnavailable=1)],
         "minAvailable and maxUnavailable cannot be both set",

@@ -15,7 +15,7 @@ from moorage.api.pod import PodSpec, PodStatus
 from moorage.api.pod_defaults import default_pod_spec
 from moorage.api.problems import FieldError, did_you_mean, usage_error
 from moorage.api.validation.pods import pod_spec_errors
-from moorage.api.validation.shapes import ShapeError, decoded, spec_quantity_errors
+from moorage.api.validation.shapes import ShapeError, decoded, unreadable_in_spec
 from moorage.cluster.cluster import Cluster
 from moorage.simulate.admission_classes import apply_priority, apply_runtime_class
 from moorage.simulate.admission_limits import apply_limit_defaults, pod_limit_breaches
@@ -83,7 +83,7 @@ class PodAdmission:
             written = decoded(raw, PodSpec, ("spec",))
         except ShapeError as error:
             return Admitted(PodSpec(), codec.NO_STATUS, error.errors)
-        if any(spec_quantity_errors(written, ())):
+        if any(unreadable_in_spec(written, ())):
             return Admitted(PodSpec(), codec.NO_STATUS, tuple(pod_spec_errors(written, ("spec",), template=True)))
         doc = msgspec.json.decode(raw) or {}
         if b"null" in bytes(raw):

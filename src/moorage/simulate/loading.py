@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from moorage.api import codec
 from moorage.api.kinds import KINDS, SCHEDULING_KINDS
-from moorage.api.meta import Object, key_of
+from moorage.api.meta import EMPTY_JSON, Object, key_of
 from moorage.api.node import Node
 from moorage.api.pod import Pod, PodStatus
 from moorage.api.problems import ApiError, FieldError, InputError, Problem
@@ -67,6 +67,9 @@ def load(
     simulation.origins, simulation.gaps = origins, gaps
     simulation.warnings += [*reading.warnings, *loader.warnings.listed(), *unmodelled]
     simulation.adopt(loader.written, loader.replaced)
+    # A stored cluster would be haunted by them for good, so there the warning has to do.
+    for pod, message in () if detailed else loader.refused:
+        simulation.refuse(pod, message)
     return simulation
 
 
@@ -89,7 +92,7 @@ class _Loader:
         self.errors, self.warnings = Problems(), Problems()
         self.written: list[Object] = []
         self.replaced: list[Object] = []  # the dumped versions of the updated workloads
-        self.refused: list[tuple[Pod, ApiError]] = []
+        self.refused: list[tuple[Pod, str]] = []
         self._like_nodes: dict[tuple[bytes, bytes], Node] = {}
 
     def load(self, kinds: list[str]) -> None:
@@ -180,14 +183,15 @@ class _Loader:
             self._cluster.remove(live)
             self._create_pod(last, namespace)
             return
-        if live.kind in _WITH_WRITTEN_STATUS and any(codec.decode(update.status, dict) for update in updates):
+        if live.kind in _WITH_WRITTEN_STATUS and any(update.document().get("status") for update in updates):
             new = self.server.update_status(doc)
         for problem in merging.inherited_rules(live, doc, last):
             self.warnings.add(lambda: problem)  # noqa: B023 - it is called at once
-        if new is not live:
+        if live.kind not in TEMPLATE_PATHS:
+            self.written += [] if new is live else [new]
+        elif new.metadata.generation != live.metadata.generation:
             self.written.append(new)
-            if live.kind in TEMPLATE_PATHS:
-                self.replaced.append(live)
+            self.replaced.append(live)
 
     def _within_limit(self, written_pods: int) -> bool:
         cluster = self._cluster
@@ -202,12 +206,12 @@ class _Loader:
 
     def _create_pods(self, manifests: list[Manifest]) -> None:
         if self._cluster.objects("ResourceQuota"):  # pods that exist have had their share already
-            manifests.sort(key=lambda manifest: len(manifest.status) <= len(b"{}"))
+            manifests.sort(key=lambda manifest: manifest.status == EMPTY_JSON)
         for manifest in manifests:
             self._guarded(manifest, self._create_pod)
 
     def _create_pod(self, manifest: Manifest, namespace: str) -> None:
-        metadata, status = manifest.metadata, parsed_status(manifest.status) if len(manifest.status) > 2 else None
+        metadata, status = manifest.metadata, None if manifest.status is EMPTY_JSON else parsed_status(manifest.status)
         exists = status is not None and _says_something(status)
         pod, admitted = self.server.build_pod(metadata, namespace, manifest.spec, status if exists else None)
         errors = metadata_errors("Pod", pod.metadata)
@@ -217,9 +221,9 @@ class _Loader:
             raise ShapeError(*errors, *admitted.errors)
         reason = admitted.early_refusal or admitted.late_refusal
         if not exists and (reason := reason or self.server.quotas.refusal(pod)):
-            error = forbidden("Pod", pod.name, reason)
-            self.refused.append((pod, error))
-            self.warnings.add(lambda: Problem("refused", error.message, manifest.locate()))
+            message = forbidden("Pod", pod.name, reason).message
+            self.refused.append((pod, message))
+            self.warnings.add(lambda: Problem("refused", message, manifest.locate()))
             return
         # A pod that was copied from a cluster carries what its classes gave it, and need not bring them along.
         if reason and "priority" not in codec.decode(manifest.spec, dict):

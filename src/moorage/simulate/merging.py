@@ -96,6 +96,8 @@ def applied(live: Object, updates: Sequence[Manifest]) -> Document:
     before = last_applied(doc)
     for manifest in updates:
         new = manifest.document()
+        # kubectl always sends one annotation, so it never removes them all.
+        ensure(new, "metadata").setdefault("annotations", {})
         if before and live.kind in TEMPLATE_PATHS and DIGEST in _annotations(live.kind, before):
             # The digest is to go, but not the annotations that others have put beside it.
             ensure(child(template_holder(live.kind, new), "template"), "metadata").setdefault("annotations", {})

@@ -1,6 +1,6 @@
 """The simulated API server. Its refusals are ApiErrors in Kubernetes' words."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 from msgspec.structs import replace
@@ -18,11 +18,13 @@ from moorage.api.validation import object_errors
 from moorage.api.validation.names import metadata_errors
 from moorage.api.validation.shapes import ShapeError, decoded, parsed
 from moorage.api.validation.updates import update_errors
+from moorage.api.workloads import CronJob
 from moorage.cluster.cluster import Cluster
 from moorage.simulate import strategies
 from moorage.simulate.admission import Admitted, PodAdmission
 from moorage.simulate.admission_classes import default_priority_class, default_storage_class
 from moorage.simulate.admission_limits import ANNOTATION, claim_limit_breaches
+from moorage.simulate.controllers.cron import next_tick
 from moorage.simulate.identity import Identities
 from moorage.simulate.origins import namespace_for
 from moorage.simulate.quota import Quotas
@@ -209,7 +211,7 @@ class Server:
 
     def _check(self, obj: Object, old: Object | None, errors: Iterable[FieldError]) -> None:
         """Raise the first refusal among validation and the plugins that follow it."""
-        if errors := list(errors):
+        if errors := [*errors, *_schedule_errors(obj)]:
             raise invalid(obj.kind, obj.name, errors)
         reason = None
         if isinstance(obj, PersistentVolumeClaim) and old is None:
@@ -221,6 +223,16 @@ class Server:
                 reason = f"PriorityClass {rival.name} is already marked as default. Only one default can exist"
         if reason := reason or self.quotas.refusal(obj, old):
             raise forbidden(obj.kind, obj.name, reason)
+
+
+def _schedule_errors(obj: Object) -> Iterator[FieldError]:
+    """This is not with the rest of validation because only the controller can read a schedule."""
+    if isinstance(obj, CronJob) and obj.spec.schedule and not obj.spec.schedule.startswith("@every "):
+        try:
+            next_tick(obj.spec.schedule, "", 0)
+        except ValueError as error:
+            hint = 'give minute, hour, day, month and weekday, as in "30 2 * * *"'
+            yield FieldError(("spec", "schedule"), "Invalid value", str(error), obj.spec.schedule, hint)
 
 
 def _identify(doc: Document) -> tuple[str, ObjectMeta]:

@@ -10,7 +10,7 @@ import msgspec
 from moorage.api import codec
 from moorage.api.canonical import child
 from moorage.api.defaults import NAMESPACE_NAME_LABEL
-from moorage.api.meta import Object, key_of
+from moorage.api.meta import Object, ObjectMeta, key_of
 from moorage.api.node import Node
 from moorage.api.pod import Pod
 from moorage.api.problems import FieldPath, Problem
@@ -53,6 +53,7 @@ _POD_MAKERS = {
 # Policies quote pod specs without making pods.
 _POLICY_GROUPS = ("kyverno.io", "gatekeeper.sh")
 _POD_FIELDS = {"containers": list, "podTemplate": dict, "replicas": int, "replicaCount": int}
+_INJECTION_SWITCHES = ("istio-injection", "sidecar.istio.io/inject", "linkerd.io/inject")
 _REAL_KUBELET = re.compile(rb'"kubeletVersion"\s*:\s*"v')
 _DUMP_HINT = "moorage snapshot saves everything that scheduling depends on"
 
@@ -64,6 +65,7 @@ def survey(
     found = _Survey(cluster, origins, header)
     found.custom_resources(custom)
     found.pod_specs(scheduler)
+    found.sidecars()
     found.nodes()
     found.owners()
     found.forbidden_kinds()
@@ -79,6 +81,11 @@ def _is_dumped(obj: Object) -> bool:
 
 def _named(objects: Sequence[Object]) -> str:
     return listed([f"{obj.kind} {obj.key}" for obj in objects], most=2)
+
+
+def _asks_for_sidecar(metadata: ObjectMeta) -> bool:
+    marks = metadata.labels | metadata.annotations
+    return any(marks.get(name) in ("enabled", "true") for name in _INJECTION_SWITCHES) or "istio.io/rev" in marks
 
 
 def _shows_pods(value: Any, depth: int = 0) -> bool:
@@ -102,13 +109,14 @@ class _Survey:
         self.lacking = set(header.forbidden_kinds)
         self._pods = [pod for pod in cluster.pods.values() if not pod.finished]
         self._dumped_pods = [pod for pod in self._pods if _is_dumped(pod)]
-        # What will ask for a node: every pod, and one for each workload that was written by hand.
+        # What will ask for a node: besides the pods, one for each workload that was written by hand.
         self._subjects: list[tuple[Object, Pod, FieldPath]] = []
         for kind in WORKLOAD_KINDS:
             for workload in cluster.objects(kind).values():
                 if isinstance(workload, AnyWorkload) and not _is_dumped(workload):
                     path, raw = template_spec(workload)
-                    self._subjects.append((workload, codec.make_pod(workload.metadata, codec.parse_spec(raw)), path))
+                    pod = codec.make_pod(workload.spec.template.metadata, codec.parse_spec(raw))
+                    self._subjects.append((workload, pod, path))
 
     def _warn(self, code: str, message: str, obj: Object | None, path: FieldPath = (), hint: str | None = None) -> None:
         self.warnings.append(Problem(code, message, self._origins.locate(obj, path) if obj else None, hint))
@@ -145,6 +153,19 @@ class _Survey:
         if with_devices:
             message = f"{_named([obj for obj, _ in with_devices])}: device claims (resourceClaims) are not modelled"
             self._warn("device-claims", message, with_devices[0][0], (*with_devices[0][1], "resourceClaims"))
+
+    def sidecars(self) -> None:
+        """Running pods show what a webhook adds, but a new workload has none yet."""
+        meshed = {
+            key
+            for key, namespace in self._cluster.objects("Namespace").items()
+            if _asks_for_sidecar(namespace.metadata)
+        }
+        if new := [obj for obj, pod, _ in self._subjects if obj.namespace in meshed or _asks_for_sidecar(pod.metadata)]:
+            message = f"{_named(new)}: the sidecar that a service mesh injects, and its requests, are not modelled"
+            self._warn(
+                "sidecar-injection", message, new[0], hint="plan the output of istioctl kube-inject or linkerd inject"
+            )
 
     def nodes(self) -> None:
         nodes = self._cluster.all(Node)

@@ -7,7 +7,7 @@ from moorage.api.validation.errors import Errors, duplicate, forbidden, invalid,
 from moorage.api.validation.names import dns_label_fault, key_errors, label_errors, name_hint, subdomain_fault
 from moorage.api.validation.placement import affinity_errors, spread_errors, toleration_errors
 from moorage.api.validation.resources import pod_level_errors, resource_errors
-from moorage.api.validation.shapes import spec_quantity_errors
+from moorage.api.validation.shapes import unreadable_in_spec
 
 PREEMPTION_POLICIES = ("PreemptLowerPriority", "Never")
 _PORT_RANGE = "must be between 1 and 65535, inclusive"
@@ -17,7 +17,7 @@ def pod_spec_errors(spec: PodSpec, path: FieldPath, *, template: bool = False) -
     """Check a pod's spec once it has been admitted, or a template's, whose quantities may be anything."""
     if not spec.containers:
         yield required((*path, "containers"))
-    unreadable = list(spec_quantity_errors(spec, path)) if template else None
+    unreadable = list(unreadable_in_spec(spec, path)) if template else None
     yield from unreadable or ()
     names: set[str] = set()
     for field, containers in (("containers", spec.containers), ("initContainers", spec.init_containers)):

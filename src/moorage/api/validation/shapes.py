@@ -1,7 +1,8 @@
 """Whether an object can be read at all: its types, quantities and timestamps. Dumped objects are held to this too."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -42,8 +43,14 @@ class ShapeError(Exception):
 
 def decoded(raw: codec.Json, model: type[T], path: FieldPath = ()) -> T:
     """Like `codec.decode`, but a wrong type is a ShapeError that names the field."""
+    return _read(lambda raw: codec.decode(raw, model), raw, path)
+
+
+def _read(parse: Callable[[codec.Json], T], raw: codec.Json, path: FieldPath) -> T:
+    if memoryview(raw)[0] not in b"{n":  # a map or null
+        raise ShapeError(invalid(path, None, "must be a map"))
     try:
-        return codec.decode(raw, model)
+        return parse(raw)
     except msgspec.ValidationError as error:
         raise ShapeError(_mismatch(str(error), raw, path)) from None
 
@@ -53,28 +60,22 @@ def parsed(kind: str, raw: codec.Json) -> Object:
     if kind == "Pod":
         parts = decoded(raw, codec.PodParts)
         return parsed_pod(parts.metadata, parts.spec, parts.status)
-    try:
-        obj = codec.parse(kind, raw)
-    except msgspec.ValidationError as error:
-        raise ShapeError(_mismatch(str(error), raw, ())) from None
+    obj = _read(partial(codec.parse, kind), raw, ())
     errors = [
         *timestamp_errors(obj),
         *(e for path, listed in _resource_lists(obj) for e in quantity_errors(path, listed)),
     ]
     if isinstance(obj, AnyWorkload | ControllerRevision):
         path, spec = template_spec(obj)
-        errors += spec_quantity_errors(decoded(spec, PodSpec, path), path)
+        errors += unreadable_in_spec(decoded(spec, PodSpec, path), path)
     if errors:
         raise ShapeError(*errors)
     return obj
 
 
 def parsed_pod(metadata: ObjectMeta, spec_raw: codec.Json, status_raw: codec.Json) -> Pod:
-    try:
-        spec = codec.parse_spec(spec_raw)
-    except msgspec.ValidationError as error:
-        raise ShapeError(_mismatch(str(error), spec_raw, ("spec",))) from None
-    if errors := list(spec_quantity_errors(spec, ("spec",))):
+    spec = _read(codec.parse_spec, spec_raw, ("spec",))
+    if errors := list(unreadable_in_spec(spec, ("spec",))):
         raise ShapeError(*errors)
     pod = codec.make_pod(metadata, spec, parsed_status(status_raw))
     if errors := list(timestamp_errors(pod)):
@@ -83,10 +84,7 @@ def parsed_pod(metadata: ObjectMeta, spec_raw: codec.Json, status_raw: codec.Jso
 
 
 def parsed_status(raw: codec.Json) -> PodStatus:
-    try:
-        status = codec.parse_status(raw)
-    except msgspec.ValidationError as error:
-        raise ShapeError(_mismatch(str(error), raw, ("status",))) from None
+    status = _read(codec.parse_status, raw, ("status",))
     for field, containers in (
         ("containerStatuses", status.container_statuses),
         ("initContainerStatuses", status.init_container_statuses),
@@ -137,13 +135,17 @@ def quantity_errors(path: FieldPath, resources: ResourceList) -> list[FieldError
     return errors
 
 
-def spec_quantity_errors(spec: PodSpec, path: FieldPath) -> Errors:
+def unreadable_in_spec(spec: PodSpec, path: FieldPath) -> Errors:
     for field, containers in (("containers", spec.containers), ("initContainers", spec.init_containers)):
         for index, container in enumerate(containers):
             resources = container.resources
             if quantity_errors((), resources.requests) or quantity_errors((), resources.limits):
                 yield from quantity_errors((*path, field, index, "resources", "requests"), resources.requests)
                 yield from quantity_errors((*path, field, index, "resources", "limits"), resources.limits)
+    for index, volume in enumerate(spec.volumes):
+        monitors = (volume.rbd and volume.rbd.get("monitors")) or []
+        if not isinstance(monitors, list) or (monitors and not all(isinstance(item, str) for item in monitors)):
+            yield invalid((*path, "volumes", index, "rbd", "monitors"), None, "must be a list of strings")
     if spec.overhead or spec.resources.requests or spec.resources.limits:
         yield from quantity_errors((*path, "overhead"), spec.overhead)
         yield from quantity_errors((*path, "resources", "requests"), spec.resources.requests)

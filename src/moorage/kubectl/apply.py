@@ -10,6 +10,7 @@ from moorage.api import codec
 from moorage.api.canonical import child
 from moorage.api.meta import Document, Object, key_of
 from moorage.api.problems import ApiError, InputError, Problem
+from moorage.api.redaction import LAST_APPLIED
 from moorage.kubectl import changes
 from moorage.kubectl.delete import remove
 from moorage.kubectl.printers import as_list
@@ -29,8 +30,6 @@ from moorage.manifests.reader import Manifest, read_manifests
 from moorage.manifests.writer import to_json
 from moorage.simulate.refusals import not_found, resource_name
 from moorage.simulate.store import unmodelled
-
-LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 Sent = tuple[Object | Document, str]  # the result, and the word for what was done
 

@@ -62,5 +62,5 @@ def _nodes(session: Session, words: tuple[str, ...], selector: str, action: str)
 @verb(writes=True)
 def reset(session: Session) -> None:
     """Forget the stored cluster, with its clock and its scheduler configuration."""
-    store.reset(store.default_path())
+    store.reset()
     session.out("cluster reset")

@@ -79,6 +79,8 @@ class VerbGroup(click.Group):
             raise click.ClickException(f"{cmd_name} {reason}\n  hint: {instead}")
         if cmd_name not in self.verbs:
             hint = did_you_mean(cmd_name, self.verbs)
+            if ctx.parent and not hint:
+                hint = "what has no verb here can be done with apply -f or patch"
             ctx.fail(f'unknown command "{cmd_name}" for "{ctx.command_path}"' + (f"; {hint}" if hint else ""))
         module, _, attribute = self.verbs[cmd_name].partition(":")
         command: click.Command = getattr(

@@ -93,28 +93,29 @@ def transaction(path: Path | None = None, *, missing_ok: bool = False) -> Iterat
         if settings := _settings(database, path):
             simulation, before = _restore(database, path, settings, None, None, True)
         else:
-            simulation, before, settings = _empty(path, missing_ok), {}, {"seed": 0, "configuration": None}
+            simulation, before = _empty(path, missing_ok), {}
         yield simulation
-        _save(database, simulation, before, settings)
+        _save(database, simulation, before, {})
 
 
-def create(path: Path, simulation: Simulation, configuration: Configuration, seed: int, *, force: bool) -> None:
+def create(simulation: Simulation, path: Path | None = None, *, force: bool = False) -> None:
     """Settle a new cluster and store it. Only with `force` does it take the place of another."""
+    path = path or default_path()
     with _opened(path, writing=True) as database:
-        if _settings(database, path) and not force:
+        if not force and _settings(database, path):
             hint = "add --force to replace it, or apply -f to add to it"
             raise _refusal(path, "exists", "a simulated cluster is stored here already", hint)
-        _clear(database)
+        _clear(database, path)
         lasting = [(w.code, w.message) for w in simulation.warnings if w.code in _ABOUT_THE_DUMP]
-        settings = {"seed": seed, "configuration": configuration.document, "gaps": simulation.gaps, "warnings": lasting}
-        _save(database, simulation, {}, settings)
+        _save(database, simulation, {}, {"gaps": simulation.gaps, "warnings": lasting})
 
 
-def reset(path: Path) -> None:
+def reset(path: Path | None = None) -> None:
     """Forget the stored cluster. The file stays, since another command may be waiting for its lock."""
+    path = path or default_path()
     if os.path.lexists(path):
         with _opened(path, writing=True) as database:
-            _clear(database)
+            _clear(database, path)
 
 
 def unmodelled(simulation: Simulation) -> list[Problem]:
@@ -128,7 +129,9 @@ def unmodelled(simulation: Simulation) -> list[Problem]:
     return survey(simulation.scheduler, cluster, Origins(), whole, manifests)[0]
 
 
-def _clear(database: sqlite3.Connection) -> None:
+def _clear(database: sqlite3.Connection, path: Path) -> None:
+    if settings := _settings(database, path):
+        _restore(database, path, settings, None, None, True)  # a damaged file is not written to, even now
     database.execute("DELETE FROM objects")
     database.execute("DELETE FROM settings")
 
@@ -252,14 +255,19 @@ def _row(obj: Object) -> tuple[str, str, str, str]:
     return obj.kind, obj.key, node, codec.encode(doc).decode()
 
 
-def _save(database: sqlite3.Connection, simulation: Simulation, before: Objects, settings: dict[str, Any]) -> None:
+def _save(database: sqlite3.Connection, simulation: Simulation, before: Objects, more: dict[str, Any]) -> None:
     simulation.settle()
     after = {(obj.kind, obj.key): obj for obj in simulation.cluster}
     # A namesake of a deleted object gets a new row, so that rows stay in the order of creation.
     gone = (key for key, old in before.items() if key not in after or after[key].metadata.uid != old.metadata.uid)
     database.executemany("DELETE FROM objects WHERE kind = ? AND key = ?", gone)
     database.executemany(_PUT_OBJECT, (_row(obj) for key, obj in after.items() if before.get(key) is not obj))
-    values = settings | {"state": simulation.save_state()}
+    scheduler = simulation.scheduler
+    values = {
+        "seed": scheduler.seed,
+        "configuration": scheduler.configuration.document,
+        "state": simulation.save_state(),
+    } | more
     database.executemany(_PUT_SETTING, ((name, codec.encode(value).decode()) for name, value in values.items()))
 
 

@@ -41,6 +41,11 @@ class Unreachable(Exception):
 REQUEST_ERRORS = (ApiError, Unreachable)
 
 
+def is_transient(error: ApiError | Unreachable) -> bool:
+    """Whether the same request may fare better later."""
+    return isinstance(error, Unreachable) or error.code >= 500 or error.code in (401, 429)
+
+
 class Listing(NamedTuple):
     items: list[bytes]  # those of built-in kinds carry no kind or apiVersion
     resource_version: str

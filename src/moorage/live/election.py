@@ -9,7 +9,8 @@ import threading
 import time
 import uuid
 from contextlib import suppress
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from typing import Self
 
 import msgspec
 
@@ -24,12 +25,20 @@ log = logging.getLogger(__name__)
 _JITTER = 1.2
 
 
-class LeaseSettings(NamedTuple):
+@dataclass(frozen=True)
+class LeaseSettings:
     namespace: str
     name: str
     lease_duration_s: float = 15
     renew_deadline_s: float = 10
     retry_period_s: float = 2
+
+    def __post_init__(self) -> None:
+        if not self.lease_duration_s > self.renew_deadline_s > _JITTER * self.retry_period_s > 0:
+            raise usage_error(
+                f"leader election needs lease duration > renew deadline > {_JITTER} x retry period > 0",
+                "the defaults are 15s, 10s and 2s",
+            )
 
 
 class Election:
@@ -40,12 +49,8 @@ class Election:
     """
 
     def __init__(self, connection: Connection, settings: LeaseSettings) -> None:
-        if not settings.lease_duration_s > settings.renew_deadline_s > _JITTER * settings.retry_period_s > 0:
-            raise usage_error(
-                f"leader election needs lease duration > renew deadline > {_JITTER} x retry period > 0",
-                "the defaults are 15s, 10s and 2s",
-            )
         self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
+        self.name = settings.name
         self.won, self.lost = asyncio.Event(), asyncio.Event()
         self._settings = settings
         self._client = Client(connection, timeout_s=settings.renew_deadline_s / 2)

@@ -14,7 +14,7 @@ from moorage.api.kinds import KINDS
 from moorage.api.meta import Document, Object
 from moorage.api.problems import ApiError
 from moorage.cluster.cache import Cache
-from moorage.live.client import MERGE_PATCH, REQUEST_ERRORS, Backoff, Client, path_of
+from moorage.live.client import MERGE_PATCH, REQUEST_ERRORS, Backoff, Client, is_transient, path_of
 from moorage.live.clock import micro_timestamp
 
 log = logging.getLogger(__name__)
@@ -152,10 +152,9 @@ class Recorder:
             try:
                 return await self._write(series)
             except REQUEST_ERRORS as error:
-                refused = isinstance(error, ApiError) and error.code < 500 and error.code != 429
                 if isinstance(error, ApiError) and (error.code in (404, 409) or "NamespaceTerminating" in error.causes):
                     return None  # an earlier try worked after all, or the namespace is going
-                if refused or not tries_left:
+                if not tries_left or not is_transient(error):
                     return log.warning("Dropped an event", extra={"reason": series.event.reason, "err": str(error)})
             await backoff.wait()
         return None

@@ -37,6 +37,11 @@ class _Stamped(Struct, gc=False):
 _decode_stamp = msgspec.json.Decoder(_Stamped).decode
 
 
+def stamp_of(raw: codec.Json) -> _Meta:
+    """Read an object's name and version, and skip the rest."""
+    return _decode_stamp(raw).metadata
+
+
 class Informer:
     """Keeps `objects` equal to the server's, and tells a handler of each change. `run` never returns."""
 
@@ -102,7 +107,7 @@ class Informer:
         missing = set(self.objects)
         for raw in listing.items:
             if missing:
-                meta = _decode_stamp(raw).metadata
+                meta = stamp_of(raw)
                 key = key_of(meta.namespace, meta.name)
                 missing.discard(key)
                 if key in self.objects and self.objects[key].metadata.resource_version == meta.resource_version:
@@ -120,7 +125,7 @@ class Informer:
             if event.type in ("ADDED", "MODIFIED"):
                 self._version = self._store(event.object)
                 continue
-            meta = _decode_stamp(event.object).metadata
+            meta = stamp_of(event.object)
             self._version = meta.resource_version
             if event.type == "DELETED":
                 self._drop(key_of(meta.namespace, meta.name))
@@ -130,7 +135,7 @@ class Informer:
         try:
             new = codec.parse(self.kind, raw)
         except Exception:
-            meta = _decode_stamp(raw).metadata
+            meta = stamp_of(raw)
             log.exception("Cannot read an object", extra={"kind": self.kind, "key": key_of(meta.namespace, meta.name)})
             return meta.resource_version
         old = self.objects.get(new.key)

@@ -13,21 +13,28 @@ from pathlib import Path
 from socketserver import ThreadingTCPServer
 from typing import Any, NamedTuple
 
-from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics, generate_latest
 
 from moorage.api.problems import usage_error
 
 log = logging.getLogger(__name__)
 
-DEFAULT_PORT = 10251  # where kube-scheduler used to serve plain HTTP; it leaves 10259 to a kube-scheduler nearby
 # The lease is renewed whatever the event loop does, so only this check ends a leader that has hung.
 _STUCK_S = 120
 
 
 class Endpoint(NamedTuple):
-    address: str = "127.0.0.1"
-    port: int = DEFAULT_PORT  # 0 serves nothing
+    address: str
+    port: int  # 0 serves nothing
     tls: ssl.SSLContext | None = None
+
+
+def new_registry() -> CollectorRegistry:
+    """Return a registry that has the process's own CPU and memory metrics."""
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    return registry
 
 
 def server_tls(certificate: Path | None, key: Path | None) -> ssl.SSLContext:

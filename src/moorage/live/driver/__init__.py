@@ -1,0 +1,1 @@
+"""`moorage run`: carries out the scheduler's decisions on a real cluster."""

@@ -1,0 +1,50 @@
+"""The Helm chart, as installed on the real API server. The other live tests prove that its rights are enough."""
+
+import pytest
+from live.harness import SYSTEM, all_bound, node, pod
+
+from moorage.live.client import path_of
+
+pytestmark = pytest.mark.kubernetes("helm")
+
+
+def allowed(api, account, verb, resource, **attributes):
+    resource, _, subresource = resource.partition("/")
+    spec = {
+        "user": f"system:serviceaccount:{SYSTEM}:{account}",
+        "resourceAttributes": {"verb": verb, "resource": resource, "subresource": subresource, **attributes},
+    }
+    return api.call("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", {"spec": spec})["status"]["allowed"]
+
+
+def test_the_rights_go_no_further_than_scheduling(api):
+    lease = {"group": "coordination.k8s.io", "namespace": SYSTEM}
+    assert allowed(api, "moorage", "update", "leases", **lease, name="moorage")
+    assert not allowed(api, "moorage", "update", "leases", **lease, name="kube-scheduler")
+    for verb, resource in [("get", "secrets"), ("create", "pods"), ("patch", "pods"), ("patch", "nodes")]:
+        assert not allowed(api, "moorage", verb, resource)
+    assert not allowed(api, "moorage-shadow", "create", "pods/binding")
+    assert not allowed(api, "moorage-shadow", "delete", "pods")
+
+
+def test_two_replicas_pass_the_restricted_pod_security_standard(api):
+    deployment = api.get("Deployment", f"{SYSTEM}/moorage")["spec"]
+    api.patch("Namespace", SYSTEM, {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}})
+    replica = deployment["template"] | {"metadata": {"name": "replica"}}
+
+    admitted = api.call("POST", path_of("Pod", SYSTEM), replica, query={"dryRun": "All"})
+
+    assert deployment["replicas"] == 2
+    assert admitted["spec"]["containers"][0]["readinessProbe"]["httpGet"]["path"] == "/readyz"
+
+
+def test_the_container_s_arguments_and_configuration_work(api, start_run, eventually, tmp_path):
+    (tmp_path / "config.yaml").write_text(api.get("ConfigMap", f"{SYSTEM}/moorage")["data"]["config.yaml"])
+    command, *flags = api.get("Deployment", f"{SYSTEM}/moorage")["spec"]["template"]["spec"]["containers"][0]["args"]
+    flags = [flag.replace("/etc/moorage", str(tmp_path)).replace("$(POD_IP)", "127.0.0.1") for flag in flags]
+    api.create_all([node("a"), pod("web")])
+
+    start_run(*(flag for flag in flags if not flag.startswith("--port")))
+
+    assert command == "run"
+    eventually(lambda: all_bound(api))

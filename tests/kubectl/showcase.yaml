@@ -162,7 +162,7 @@ metadata:
   name: web-5d8
   namespace: default
   labels: {app: web}
-  ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: web, controller: true}]
+  ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: web, uid: of-web, controller: true}]
 spec:
   replicas: 2
   selector: {matchLabels: {app: web}}
@@ -179,7 +179,7 @@ metadata:
   name: running
   namespace: default
   labels: {app: web, tier: front}
-  ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web-5d8, controller: true}]
+  ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web-5d8, uid: of-web-5d8, controller: true}]
 spec:
   nodeName: a
   priorityClassName: urgent
@@ -389,7 +389,7 @@ spec: {limits: [{type: Container, max: {cpu: "4"}, min: {cpu: 10m}, defaultReque
 apiVersion: v1
 kind: ResourceQuota
 metadata: {name: team, namespace: shop}
-spec: {hard: {pods: "10", requests.cpu: "8", limits.memory: 4Gi}, scopes: [NotTerminating]}
+spec: {hard: {pods: "10", requests.cpu: "8", limits.memory: 4Gi}}
 status:
   hard: {pods: "10", requests.cpu: "8", limits.memory: 4Gi}
   used: {pods: "2", requests.cpu: "2", limits.memory: 1Gi}

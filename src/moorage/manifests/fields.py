@@ -41,7 +41,7 @@ def described(value: Any) -> str:
     return f"the {({str: 'string', bool: 'boolean'}).get(type(value), 'number')} {text}"
 
 
-def _is_time(text: str) -> bool:
+def is_time(text: str) -> bool:
     try:
         parse_time(text)
     except (ValueError, OverflowError):
@@ -97,7 +97,7 @@ class Walk:
             self._wrong_type(value, expected, wording, path)
         elif bits and type(value) is int and not -(2**bits) <= value < 2**bits:
             self._invalid(path, f"is out of range: {described(value)}", f"the largest value is {2**bits - 1}")
-        elif expected == "time" and not _is_time(value):
+        elif expected == "time" and not is_time(value):
             self._invalid(path, f"is not a time: {described(value)}", 'write it like "2025-01-31T09:30:00Z"')
         elif expected == "quantity":
             try:

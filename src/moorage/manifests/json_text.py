@@ -15,9 +15,9 @@ from moorage.manifests.manifest import Text
 _BLOCK_BYTES = 2**16
 _GAP = re.compile(rb"[\s,]*")
 _KEY = re.compile(rb'("(?:[^"\\]|\\.)*")\s*:\s*')
-_STRING = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"')
 _BYTE_OFFSET = re.compile(r" \(byte (\d+)\)")
-_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_ONE_BRACKET = bytes.maketrans(b"{}", b"[]")
+_NOT_MARKS = bytes(set(range(256)) - set(b'[]{}"'))
 
 _values = msgspec.json.Decoder(Raw).decode_lines  # any white space may part the values, or none
 _container = msgspec.json.Decoder(list[Raw] | dict[str, Raw]).decode
@@ -25,10 +25,13 @@ _container = msgspec.json.Decoder(list[Raw] | dict[str, Raw]).decode
 
 def is_too_deep(raw: Raw) -> bool:
     text = bytes(raw)
-    if text.count(b"{") + text.count(b"[") <= limits.DEPTH:
+    marks = text.translate(_ONE_BRACKET, _NOT_MARKS)
+    # Nothing is inside an empty container, and managedFields has hundreds of those.
+    if len(marks) <= limits.DEPTH or marks.count(b"[") - marks.count(b"[]") < limits.DEPTH:
         return False
-    brackets = _STRING.sub(b"", text).translate(None, _NOT_BRACKETS)
-    return max(accumulate(1 if bracket in b"[{" else -1 for bracket in brackets), default=0) > limits.DEPTH
+    unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_ONE_BRACKET, _NOT_MARKS)
+    brackets = b"".join(unescaped.split(b'"')[::2])
+    return max(accumulate(1 if bracket == ord("[") else -1 for bracket in brackets), default=0) > limits.DEPTH
 
 
 class _Span(NamedTuple):

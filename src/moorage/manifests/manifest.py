@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import msgspec
 from msgspec import Raw, Struct, field
 
 from moorage.api import codec
@@ -61,18 +62,25 @@ class Manifest(Struct, rename="camel", gc=False):
         return doc | {"apiVersion": self.api_version, "kind": self.kind.partition(".")[0]}
 
 
+_decode = msgspec.json.Decoder(Manifest).decode
+_parts = msgspec.json.Decoder(dict[str, Raw] | None).decode
+_NULL = Raw(b"null")
+
+
 def split(raw: Raw, origin: Origin, index: int) -> Manifest:
     """Split an object into its parts, leaving its kind as written. Raises msgspec.ValidationError."""
-    manifest = codec.decode(raw, Manifest)
+    try:
+        manifest = _decode(raw)
+    except msgspec.ValidationError:
+        manifest = codec.decode(raw, Manifest)  # this allows nulls, but drops them from the parts too
+        parts = _parts(raw) or {}
+        manifest.spec, manifest.status = parts.get("spec", EMPTY_JSON), parts.get("status", EMPTY_JSON)
     manifest.raw, manifest.origin, manifest.index = raw, origin, index
     if manifest.spec == _NULL:
         manifest.spec = EMPTY_JSON
     if manifest.status == _NULL:
         manifest.status = EMPTY_JSON
     return manifest
-
-
-_NULL = Raw(b"null")
 
 
 def manifest_of(doc: Document, origin: str) -> Manifest:

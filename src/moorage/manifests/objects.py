@@ -9,10 +9,11 @@ from msgspec.structs import force_setattr
 
 from moorage.api import codec
 from moorage.api.kinds import KINDS, SCHEDULING_KINDS, qualified_kind
-from moorage.api.meta import Document, Model
-from moorage.api.problems import Location, Problem, closest
-from moorage.manifests import hints, limits, schema, versions
-from moorage.manifests.fields import UNKNOWN_FIELD, Finding, Walk, described
+from moorage.api.meta import Document, Model, ObjectMeta
+from moorage.api.problems import Location, Problem
+from moorage.manifests import identification, limits, schema, versions
+from moorage.manifests.fields import UNKNOWN_FIELD, Finding, Walk, is_time
+from moorage.manifests.identification import PASSED_OVER
 from moorage.manifests.json_text import is_too_deep
 from moorage.manifests.manifest import Items, Manifest, Origin, Text, split
 from moorage.manifests.screen import Screen
@@ -20,11 +21,6 @@ from moorage.manifests.screen import Screen
 WALKS_BEFORE_SCREEN = 200
 
 _CHECKED_KINDS = {kind.name for kind in SCHEDULING_KINDS}
-_HEADER = {"apiVersion": "string", "kind": "string", "metadata": schema.OBJECT_META}
-_NOT_OBJECTS = {
-    "Kustomization": "render it first: kubectl kustomize FOLDER | moorage ... -f -",
-    "KubeSchedulerConfiguration": "pass it with --config",
-}
 
 
 class _ListMeta(Model, frozen=True):
@@ -57,8 +53,13 @@ class Problems:
             self._listed.append(problem())
 
     def listed(self) -> list[Problem]:
-        rest = self._count - len(self._listed)
-        return [*self._listed, Problem("more", f"and {rest:,} more")] if rest else self._listed
+        """Return the problems by line, with the files in the order in which they were read."""
+        files: dict[str, int] = {}
+        places = [problem.at or Location("") for problem in self._listed]
+        order = [(files.setdefault(at.file, len(files)), at.line or 0) for at in places]
+        listed = [self._listed[index] for index in sorted(range(len(order)), key=order.__getitem__)]
+        rest = self._count - len(listed)
+        return [*listed, Problem("more", f"and {rest:,} more")] if rest else listed
 
 
 class _Kind:
@@ -76,13 +77,21 @@ class _Kind:
         self.screen: Screen | None = None
 
 
+class _Kinds(dict[tuple[str, str, bool], _Kind]):
+    def __init__(self, strict: bool) -> None:
+        self._strict = strict
+
+    def __missing__(self, key: tuple[str, str, bool]) -> _Kind:
+        return self.setdefault(key, _Kind(*key, self._strict))
+
+
 class ObjectReader:
     def __init__(self, *, strict: bool) -> None:
         self.strict = strict
         self.manifests: list[Manifest] = []
         self.warnings, self.errors = Problems(), Problems()
         self.documents = 0
-        self._kinds: dict[tuple[str, str, bool], _Kind] = {}
+        self._kinds = _Kinds(strict)
         self._shared: dict[Any, Any] = {}
 
     def report(self, problem: Problem, is_error: bool) -> None:
@@ -95,9 +104,9 @@ class ObjectReader:
 
     def read(self, text: Text, *, in_folder: bool) -> None:
         for index, raw in enumerate(text.values):
-            if in_folder and not _may_be_manifest(raw):
+            if in_folder and not identification.may_be_manifest(raw):
                 message = "passed over: it has no kind, so it is not a Kubernetes object"
-                self._found(text, index, Finding("not-a-manifest", (), message), False)
+                self._found(text, index, Finding(PASSED_OVER, (), message), False)
                 continue
             self.documents += 1
             if not self._open_list(raw, text, index, 0):
@@ -138,33 +147,32 @@ class ObjectReader:
         return True
 
     def _read_object(self, raw: Raw, origin: Origin, index: int, implied: tuple[str, str], depth: int) -> None:
+        # Splitting may decode all of a value, so the limits come first.
+        if len(raw) > limits.OBJECT_BYTES or is_too_deep(raw):
+            if not self._open_list(raw, origin, index, depth):
+                _check_limits(raw, origin, index)
+            return
         try:
             manifest = split(raw, origin, index)
         except msgspec.ValidationError:
-            if not self._open_list(raw, origin, index, depth):
-                _check_limits(raw, origin, index)
-                self._explain(raw, origin, index, implied)
-            return
+            manifest = Manifest()
         meta = manifest.metadata
         if not meta.name and self._open_list(raw, origin, index, depth):
             return
-        _check_limits(raw, origin, index)
         api_version, written = manifest.api_version or implied[0], manifest.kind or implied[1]
         if not (api_version and written and (meta.name or meta.generate_name)):
             self._explain(raw, origin, index, implied)
             return
-        kind = self._kind(api_version, written, bool(meta.uid))
+        kind = self._kinds[api_version, written, bool(meta.uid)]
         manifest.kind, manifest.api_version = kind.name, kind.api_version
-        if kind.screen.passes(raw, manifest.spec) if kind.screen else kind.passed_over:
+        if kind.screen and kind.screen.passes(raw, manifest.spec):
+            self._keep(manifest)
+        elif not kind.passed_over:
+            self._walk(manifest, kind, api_version)
+        elif _has_sound_times(meta):
             self._keep(manifest)
         else:
-            self._walk(manifest, kind, api_version)
-
-    def _kind(self, api_version: str, kind: str, dumped: bool) -> _Kind:
-        key = api_version, kind, dumped
-        if key not in self._kinds:
-            self._kinds[key] = _Kind(*key, self.strict)
-        return self._kinds[key]
+            self._explain(raw, origin, index, implied)
 
     def _keep(self, manifest: Manifest) -> None:
         """Replicas share their labels and owners, which otherwise take more memory than their text."""
@@ -189,7 +197,7 @@ class ObjectReader:
         walk.check(doc, kind.type_name)
         kind.walks += 1
         if kind.walks == WALKS_BEFORE_SCREEN and not (kind.old or kind.mistake):
-            kind.screen = Screen(kind.type_name, unknown_fields=not dumped)
+            kind.screen = Screen(kind.type_name, dumped=dumped)
         if not self._all_found(origin, index, [kind.mistake, *walk.findings] if kind.mistake else walk.findings):
             return
         if kind.old or walk.changed:
@@ -201,7 +209,8 @@ class ObjectReader:
         """Report the findings, and return whether the object can be used in spite of them."""
         before = len(self.errors)
         for finding in findings:
-            self._found(origin, index, finding, self.strict or finding.code != UNKNOWN_FIELD)
+            harmless = finding.code == PASSED_OVER or (finding.code == UNKNOWN_FIELD and not self.strict)
+            self._found(origin, index, finding, not harmless)
         return len(self.errors) == before
 
     def _decoded(self, raw: Raw, origin: Origin, index: int) -> Document | None:
@@ -210,53 +219,31 @@ class ObjectReader:
         except msgspec.ValidationError as error:
             self._found(origin, index, Finding("invalid-value", (), str(error).replace("`", "")))
             return None
-        if isinstance(value, dict):
-            return value
-        if value is not None:
-            hint = hints.type_hint(value, schema.MAP) if isinstance(value, str) and ":" in value else None
-            message = f"expected an object with apiVersion and kind, not {described(value)}"
-            self._found(origin, index, Finding("not-a-manifest", (), message, hint or _NOT_A_MANIFEST))
-        return None
+        if value is not None and not isinstance(value, dict):
+            self._found(origin, index, identification.not_a_mapping(value))
+            return None
+        return value
 
     def _explain(self, raw: Raw, origin: Origin, index: int, implied: tuple[str, str]) -> None:
-        """Say what is wrong with a value that lacks a usable apiVersion, kind or name, and with the rest of it."""
+        """Say what is wrong with a value whose apiVersion, kind or metadata is unusable, and with the rest of it."""
         if not (doc := self._decoded(raw, origin, index)):
             return
-        findings = _header_findings(doc, implied)
-        api_version, written = doc["apiVersion"], doc["kind"]
-        kind = self._kind(api_version, written, False)
-        if written == "Status" and not findings:
-            message = f"this is an API server's answer, not an object: {doc.get('message')}"
-            findings.append(Finding("not-a-manifest", (), message, "save the objects again"))
-        elif not findings and kind.name not in KINDS and not kind.mistake and not _name_in(doc):
-            if not written.endswith("List"):
-                message = f"passed over: this {written} has no name, so it is not an object of a cluster"
-                self._found(origin, index, Finding("not-a-manifest", (), message, _NOT_OBJECTS.get(written)), False)
-                return
-            findings.append(Finding("wrong-type", ("items",), f"a {written} needs a list of items", _ITEMS_HINT))
+        findings = identification.type_findings(doc, implied)
+        kind = self._kinds[doc["apiVersion"], doc["kind"], False]
+        findings += filter(None, (doc["apiVersion"] and kind.mistake, identification.name_finding(doc)))
         walk = Walk(unknown_fields=True)
         if kind.type_name == schema.ANY or kind.old:
             walk.check(doc.get("metadata"), schema.OBJECT_META, ("metadata",))
         else:
             walk.check(doc, kind.type_name)
-        findings += [kind.mistake] if kind.mistake and api_version and written else []
-        if kind.name in KINDS and not _name_in(doc) and isinstance(doc.get("metadata") or {}, dict):
-            findings.append(Finding("missing-field", ("metadata",), f"the {written} has no metadata.name", _NAME_HINT))
-        if self._all_found(origin, index, findings + walk.findings):
-            self._found(origin, index, Finding("wrong-type", ("metadata",), _split_failure(raw)))
+        usable = self._all_found(origin, index, findings + walk.findings)
+        if usable and not findings:
+            # Nothing may be dropped in silence, not even a generation written as 1.0.
+            self._found(origin, index, Finding("wrong-type", ("metadata",), "the object's metadata cannot be read"))
 
 
-_NOT_A_MANIFEST = "is this the right file? Save objects with kubectl get -o yaml or -o json"
-_ITEMS_HINT = 'write "items:", and start each item with "- "'
-_NAME_HINT = 'write "name:" indented under "metadata:"'
-
-
-def _split_failure(raw: Raw) -> str:
-    try:
-        codec.decode(raw, Manifest)
-    except msgspec.ValidationError as error:
-        return str(error).replace("`", "")
-    return "the object has no name"
+def _has_sound_times(meta: ObjectMeta) -> bool:
+    return all(time is None or is_time(time) for time in (meta.creation_timestamp, meta.deletion_timestamp))
 
 
 def _check_limits(raw: Raw, origin: Origin, index: int) -> None:
@@ -264,39 +251,3 @@ def _check_limits(raw: Raw, origin: Origin, index: int) -> None:
         raise limits.too_large_object(origin.locate(index, ()))
     if is_too_deep(raw):
         raise limits.too_deep(origin.locate(index, ()))
-
-
-def _name_in(doc: Document) -> bool:
-    meta = doc.get("metadata")
-    return isinstance(meta, dict) and any(meta.get(key) not in (None, "") for key in ("name", "generateName"))
-
-
-def _header_findings(doc: Document, implied: tuple[str, str]) -> list[Finding]:
-    """Check apiVersion and kind, and leave the best guess for each in `doc` so that the rest can be checked."""
-    findings = []
-    for name, default in ("kind", implied[1]), ("apiVersion", implied[0]):
-        value = doc.get(name) or default
-        if not value and (written := closest(name, doc.keys() - _HEADER.keys(), cutoff=0.75)):
-            findings.append(Finding("missing-field", (written,), f'"{written}" is not a field', f'write "{name}"'))
-            value = doc.pop(written)
-        elif not value:
-            known = KINDS.get(doc["kind"]) if name == "apiVersion" else None
-            hint = f'add "apiVersion: {known.api_version}"' if known else _NOT_A_MANIFEST
-            findings.append(Finding("missing-field", (), f"the object has no {name}", hint))
-            value = known.api_version if known else ""
-        elif not isinstance(value, str):
-            findings.append(Finding("wrong-type", (name,), f"{name} must be a string, not {described(value)}"))
-        doc[name] = value if isinstance(value, str) else ""
-    return findings
-
-
-def _may_be_manifest(raw: Raw) -> bool:
-    """Tell a manifest, even a faulty one, from Chart.yaml, values.yaml, a JSON patch or a CI workflow."""
-    try:
-        value = msgspec.json.decode(raw, type=dict[str, Raw] | list[Raw])
-        if isinstance(value, list):
-            value = msgspec.json.decode(value[0], type=dict[str, Raw]) if value else {}
-    except msgspec.ValidationError:
-        return False
-    keys = {key.lower() for key in value}
-    return bool(keys & {"kind", "items"}) or len(keys & {"apiversion", "metadata", "spec"}) > 1

@@ -1,9 +1,9 @@
 """A quick test that spares sound objects the walk: the schema as msgspec types, so that it runs in C.
 
-Whatever passes the screen would pass the walk. The rest is left to the walk, which alone finds mistakes.
+A hand-written object that passes the screen would pass the walk. The rest are left to the walk, which alone words
+mistakes. Of a dumped object the screen sees only quantities and times, as decoding it later will not check those.
 """
 
-from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any
 
@@ -34,22 +34,30 @@ _SCALARS: dict[str, Any] = {
 }
 
 
+# Nothing in these is parsed later, and they are most of a dumped pod.
+_UNREAD_IN_DUMPS = ("managedFields", "env")
+
+
 @cache
-def _model(name: str, unknown_fields: bool, skipped: str = "") -> Any:
+def _holds_parsed_text(name: str) -> bool:
+    name = name.removeprefix(schema.LIST).removeprefix(schema.MAP)
+    children = (child for field, child in schema.fields_of(name).items() if field not in _UNREAD_IN_DUMPS)
+    return name in ("quantity", "time") or any(map(_holds_parsed_text, children))
+
+
+@cache
+def _model(name: str, dumped: bool, skipped: str = "") -> Any:
     if name in _SCALARS:
         return _SCALARS[name]
     if name.startswith((schema.LIST, schema.MAP)):
-        item = _model(name[2:], unknown_fields)
+        item = _model(name[2:], dumped)
         return list[item] if name.startswith(schema.LIST) else dict[str, item]  # type: ignore[valid-type]
     fields = [
-        (field, Raw if child == schema.ANY or field == skipped else _model(child, unknown_fields) | None, None)
+        (field, Raw if child == schema.ANY or field == skipped else _model(child, dumped) | None, None)
         for field, child in schema.fields_of(name).items()
+        if not dumped or (field not in _UNREAD_IN_DUMPS and _holds_parsed_text(child))
     ]
-    return msgspec.defstruct(name, fields, forbid_unknown_fields=unknown_fields, gc=False)
-
-
-def _decoder(name: str, unknown_fields: bool, skipped: str = "") -> Callable[[Raw], object]:
-    return msgspec.json.Decoder(_model(name, unknown_fields, skipped)).decode
+    return msgspec.defstruct(name, fields, forbid_unknown_fields=not dumped, gc=False)
 
 
 class Screen:
@@ -57,16 +65,18 @@ class Screen:
 
     _REMEMBERED_SPECS = 4096
 
-    def __init__(self, type_name: str, *, unknown_fields: bool) -> None:
-        spec_type = schema.child_type(type_name, "spec")
-        self._without_spec = _decoder(type_name, unknown_fields, skipped="spec")
-        self._spec = _decoder(spec_type, unknown_fields) if spec_type != schema.ANY else len
+    def __init__(self, type_name: str, *, dumped: bool) -> None:
+        # Hand-written replicas have equal specs, and dumped ones never do.
+        spec_type = schema.ANY if dumped else schema.child_type(type_name, "spec")
+        apart = spec_type != schema.ANY
+        self._object = msgspec.json.Decoder(_model(type_name, dumped, "spec" if apart else "")).decode
+        self._spec = msgspec.json.Decoder(_model(spec_type, dumped)).decode if apart else None
         self._sound_specs: set[bytes] = set()
 
     def passes(self, raw: Raw, spec: Raw) -> bool:
         try:
-            self._without_spec(raw)
-            if (content := bytes(spec)) not in self._sound_specs:
+            self._object(raw)
+            if self._spec and (content := bytes(spec)) not in self._sound_specs:
                 self._spec(spec)
                 if len(self._sound_specs) == self._REMEMBERED_SPECS:
                     self._sound_specs.clear()

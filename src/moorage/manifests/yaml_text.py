@@ -10,6 +10,7 @@ import yaml
 from msgspec import Raw
 
 from moorage.api.problems import FieldPath, Location, Problem
+from moorage.manifests import limits
 from moorage.manifests.hints import RENDER_FIRST
 from moorage.manifests.manifest import Text
 from moorage.manifests.yaml_builder import Builder, Built, Extent
@@ -136,6 +137,8 @@ class YamlText(Text):
             at = Location(self.file, piece.first_line + piece.data.count(b"\n", 0, getattr(error, "position", 0)))
             return Problem("syntax", "a control character is in the text", at, "remove it; colour codes are a cause")
         cause, mark = error.problem or "", error.problem_mark
+        if "nesting depth" in cause:  # the parser looks ahead, so it may get there first
+            return limits.too_deep(Location(self.file, piece.first_line + mark.line)).problems[0]
         # The parser notices these only further on.
         if error.context_mark and error.context in ("while scanning a simple key", "while scanning a quoted scalar"):
             mark = error.context_mark

@@ -102,8 +102,7 @@ events --types other
 events --for running
 """
 
-# The simulation has no leases, and does not explain a quota's scopes.
-NOT_SHOWN = re.compile(r"^(Lease: +Failed to get lease.*| +\* Matches all .*)\n", re.MULTILINE)
+NOT_SHOWN = re.compile(r"Lease: +Failed to get lease.*\n")  # the simulation has no leases
 RECENT_AGE = re.compile(r"(?<=  )(\d+s|[2-9]m(\d+s)?)(  +|$)", re.MULTILINE)
 
 

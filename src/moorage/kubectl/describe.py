@@ -72,15 +72,15 @@ def describe(
     wanted = resources.targets(session, words, files)
     if words and wanted[0].name and selector:
         raise resources.selector_with_names(words)
-    found = _by_prefix(session, wanted[0]) if len(words) == 2 and len(wanted) == 1 else []
-    found = found or resources.find(session, wanted, selector)
+    by_prefix = _by_prefix(session, wanted[0]) if len(words) == 2 and len(wanted) == 1 else []
+    found = by_prefix or resources.find(session, wanted, selector)
     log = EventLog(session) if show_events else None
     texts = []
     for obj in found:
         lines = list(_DESCRIBERS.get(obj.kind, _any_kind)(Shown(obj, session.simulation)))
         lines += log.lines(obj) if log and obj.kind not in _WITHOUT_EVENTS else ()
         texts.append(tabbed("\n".join(lines)) + "\n")
-    session.write("\n\n".join(texts))
+    session.write("\n".join([*texts, ""]) if by_prefix else "\n\n".join(texts))
     if not found and not session.exit_code:
         session.err(
             "No resources found" if session.all_namespaces else f"No resources found in {session.namespace} namespace."
@@ -89,7 +89,6 @@ def describe(
 
 def _by_prefix(session: Session, target: resources.Target) -> list[Object]:
     """`describe pod web` falls back to every pod whose name starts with "web"."""
-    exact = resources.find(session, [target], ignore_not_found=True)
-    return exact or [
-        obj for obj in resources.find(session, [target._replace(name="")]) if obj.name.startswith(target.name)
-    ]
+    if resources.find(session, [target], ignore_not_found=True):
+        return []
+    return [obj for obj in resources.find(session, [target._replace(name="")]) if obj.name.startswith(target.name)]

@@ -224,6 +224,22 @@ def test_a_written_node_changes_a_dumped_one_status_and_all():
     assert (found.labels, found.spec.unschedulable, found.status.allocatable["cpu"]) == ({"a": "b"}, True, "8")
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        pytest.param(workload(), workload(metadata={"labels": {"a": "b"}}), id="a label"),
+        pytest.param(workload("StatefulSet"), workload("StatefulSet", replicas=2), id="beside immutable fields"),
+        pytest.param(node(), node(unschedulable=True), id="a node"),
+    ],
+)
+def test_a_dump_that_lacks_defaults_can_be_updated(old, new):
+    (found,) = loaded(dumped(old), new).cluster.objects(new["kind"]).values()
+
+    doc = codec.document(found)
+    assert doc["metadata"].items() > new["metadata"].items()
+    assert all(doc["spec"][name] == value for name, value in new["spec"].items() if name != "template")
+
+
 def test_an_update_that_the_server_refuses_is_a_mistake():
     (message,) = mistakes(live(workload()), workload(selector=WEB, template=template("web")))
 

@@ -130,11 +130,12 @@ class Server:
         if after is None:
             return old
         new = self._parse(kind, after, old.metadata)
-        if isinstance(old, Pod) and isinstance(new, Pod) and after["spec"] == before["spec"]:
-            new = replace(codec.make_pod(new.metadata, old.spec, old.status), node_name=old.node_name)
-            errors = list(metadata_errors(kind, new.metadata))
+        if after | {"metadata": None} != before | {"metadata": None}:
+            errors = [*object_errors(new), *update_errors(kind, strategies.normal_form(kind, before), after)]
         else:
-            errors = [*object_errors(new), *update_errors(kind, before, after)]
+            errors = metadata_errors(kind, new.metadata)
+            if isinstance(old, Pod):  # it goes on sharing its spec
+                new = replace(codec.make_pod(new.metadata, old.spec, old.status), node_name=old.node_name)
         self._check(new, old, errors)
         return new
 

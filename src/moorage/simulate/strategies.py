@@ -58,7 +58,7 @@ def prepare_update(kind: str, stored: Document, sent: Document) -> Document | No
     """Return the document that replaces `stored`, or None if it would say the same. `sent` has readable fields."""
     metadata = {name: value for name, value in child(sent, "metadata").items() if name not in _SET_BY_SERVER}
     metadata |= {name: stored["metadata"][name] for name in _SET_BY_SERVER if name in stored["metadata"]}
-    old, new = _normal_form(kind, stored), _normal_form(kind, sent | {"metadata": metadata})
+    old, new = normal_form(kind, stored), normal_form(kind, sent | {"metadata": metadata})
     for doc in (old, new):
         doc.pop("status", None)
     if kind in TEMPLATE_PATHS:
@@ -79,7 +79,8 @@ def prepare_update(kind: str, stored: Document, sent: Document) -> Document | No
     return new | ({"status": stored["status"]} if "status" in stored else {})
 
 
-def _normal_form(kind: str, doc: Document) -> Document:
+def normal_form(kind: str, doc: Document) -> Document:
+    """A dump from an older cluster lacks some defaults, so both sides of a comparison get them."""
     if kind != "Pod":
         return defaulted(kind, doc)
     doc = pruned(doc)

@@ -16,6 +16,7 @@ from moorage.simulate.world import World
 
 _KUBELET_FILTERS = {"NodeAffinity", "NodePorts", "NodeResourcesFit", "TaintToleration"}
 _LONGEST_NOTE = 1024
+_MANY_PENDING = 40
 
 
 def enforces_kubelet_rules(scheduler: Scheduler) -> bool:
@@ -102,6 +103,19 @@ class Driver:
         if attempt is None and (not self._scheduler.handles(pod) or pod.key in self._scheduler.queue.gated):
             attempt = self._scheduler.judge(pod)
         return (attempt and attempt.message) or _stored_message(pod) or ""
+
+    def set_aside(self) -> list[str]:
+        """If many pods are Pending, take them out of the queue, so that each small change does not retry them all."""
+        queue, nominated = self._scheduler.queue, self._scheduler.nominations.nodes
+        keys = [key for key in queue.parked if key not in nominated] if len(queue.parked) > _MANY_PENDING else []
+        for key in keys:
+            queue.discard(key)
+        return keys
+
+    def bring_back(self, keys: list[str]) -> None:
+        for pod in map(self._world.cluster.pods.get, keys):
+            if pod is not None and pod.active and not pod.node_name and pod.key not in self._scheduler.queue:
+                self._scheduler.queue.add(pod.key)
 
     def park_tried(self) -> None:
         """Leave the pods that were found unschedulable before a restore to wait for a change."""

@@ -57,6 +57,10 @@ class Simulation:
         """
         self.warnings += adoption.adopt(self._world, self._manager, written, replaced)
 
+    def refuse(self, pod: Pod, message: str) -> None:
+        """Record that admission turned away a pod of the input."""
+        self._manager.pod_control.refuse(pod, 1, message)
+
     @property
     def gaps(self) -> Gaps:
         """What the input leaves out."""
@@ -103,6 +107,7 @@ class Simulation:
         if not self._follow_timers(self._manager.controllers, end, watch):
             raise usage_error(f"timers fire more than {MAX_WAKE_UPS:,} times in that period", "advance by less")
         self._world.now = end
+        self.events.expire(end)
         self.settle(watch)
 
     def run_to_rest(self, watch: Callable[[], object] | None = None, *, nodes: bool = False) -> None:
@@ -115,12 +120,20 @@ class Simulation:
             self.warnings.append(Problem("no-rest", f"the cluster was still changing after {MAX_WAKE_UPS:,} waits"))
 
     def _follow_timers(self, awaited: list[Controller], end: float, watch: Callable[[], object] | None) -> bool:
+        """A zone is evicted a node at a time. Unless `detailed`, a crowd of Pending pods is retried only at the end."""
+        aside: list[str] = []
         for _ in range(MAX_WAKE_UPS):
             self.settle(watch)
             wanted = _earliest(awaited)
-            if wanted is None or wanted > end:
+            if wanted is not None and wanted <= end:
+                aside += [] if self.detailed else self._driver.set_aside()
+                self._world.now = max(self.now, self.next_timer or wanted)
+            elif aside:
+                self._driver.bring_back(aside)
+                aside = []
+            else:
                 return True
-            self._world.now = max(self.now, self.next_timer or wanted)
+        self._driver.bring_back(aside)
         return False
 
     def trial(self) -> AbstractContextManager[Trial]:

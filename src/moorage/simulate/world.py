@@ -113,7 +113,6 @@ class World:
         self.server.delete(self.set_pod_condition(pod, Condition("DisruptionTarget", "True", reason, message)), grace_s)
 
     def save(self) -> Document:
-        self.events.expire(self.now)
         return {
             "now": self.now,
             "admissionPlugins": list(self.server.admission.plugins),

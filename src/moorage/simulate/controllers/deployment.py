@@ -71,6 +71,11 @@ def build_replica_set(world: World, deployment: Deployment, suffix: str, replica
     return built
 
 
+def _deployment_key(owned: ReplicaSet | None) -> str:
+    owner = owned.metadata.controller if owned else None
+    return key_of(owned.namespace, owner.name) if owned and owner and owner.kind == "Deployment" else ""
+
+
 def _size_annotations(deployment: Deployment) -> dict[str, str]:
     spec = deployment.spec
     return {DESIRED_REPLICAS: str(spec.replicas), MAX_REPLICAS: str(spec.replicas + spec.max_surge)}
@@ -90,15 +95,23 @@ class DeploymentController(Controller):
         if kind == "ReplicaSet":
             for change in changes:
                 for owned in change:
-                    self._notice_set(owned)
+                    if key := _deployment_key(owned):
+                        self.dirty.add(key)
 
     def notice_pods(self, changes: PodChanges) -> None:
-        for key in changes.by_owner.get("ReplicaSet", ()):
-            self._notice_set(self.cluster.find(ReplicaSet, key))
+        for set_key, owned in changes.by_owner.get("ReplicaSet", {}).items():
+            key = _deployment_key(self.cluster.find(ReplicaSet, set_key))
+            if (deployment := self.cluster.find(Deployment, key)) is None:
+                continue
+            # A finished rollout has no use for its pods, and only Recreate has any for those that were on their way out.
+            if self._is_complete(key) and not deployment.spec.min_ready_seconds:
+                continue
+            if deployment.spec.strategy.type == "Recreate" or any(old and old.active for old, _ in owned):
+                self.dirty.add(key)
 
-    def _notice_set(self, owned: ReplicaSet | None) -> None:
-        if owned is not None and (owner := owned.metadata.controller) and owner.kind == self.kind:
-            self.dirty.add(key_of(owned.namespace, owner.name))
+    def _is_complete(self, key: str) -> bool:
+        progress = self.progress.get(key)
+        return progress is not None and progress.complete
 
     def sync(self, key: str) -> None:
         self.timers.set(key, None)
@@ -111,14 +124,22 @@ class DeploymentController(Controller):
         old = [owned for owned in sets if owned is not new]
         if new is not None:
             new = self._promote(deployment, new, old)
+        self._note_start(deployment, new, old)
         resized = any(s.spec.replicas and number_in(s, DESIRED_REPLICAS) not in (None, spec.replicas) for s in sets)
         if spec.paused or resized:
             self._resize(deployment, new, old)
-            self.progress.pop(key, None)
         elif spec.strategy.type == "Recreate":
             self._recreate(deployment, new, old)
         else:
             self._roll(deployment, new, old)
+
+    def _note_start(self, deployment: Deployment, new: ReplicaSet | None, old: list[ReplicaSet]) -> None:
+        """Start the progress deadline when a rollout begins. A dump with one set in use is taken to have finished."""
+        last, name = self.progress.get(deployment.key), new.name if new else ""
+        if last is None or last.replica_set != name or deployment.spec.paused:
+            alone = new is not None and not any(owned.spec.replicas for owned in old)
+            complete = alone and (last is None or (last.complete and last.replica_set == name))
+            self.progress[deployment.key] = Progress(name, self.world.now, complete, ())
 
     def _promote(self, deployment: Deployment, new: ReplicaSet, old: list[ReplicaSet]) -> ReplicaSet:
         """Give the set with the current template the highest revision, and the Deployment's annotations."""
@@ -194,17 +215,13 @@ class DeploymentController(Controller):
             self._scale(deployment, owned, sizes.get(owned.key, owned.spec.replicas))
 
     def _note_progress(self, deployment: Deployment, new: ReplicaSet, old: list[ReplicaSet], available: int) -> None:
-        old_size = sum(owned.spec.replicas for owned in old)
+        old_size, last = sum(owned.spec.replicas for owned in old), self.progress[deployment.key]
         complete = not old_size and available == deployment.spec.replicas
-        marks, last = (new.spec.replicas, -old_size, available), self.progress.get(deployment.key)
-        if last is not None and last.replica_set == new.name:
-            # Once a rollout is complete, losing pods or scaling up does not put it under the deadline again.
-            if (last.complete and not old_size) or marks == last.marks:
-                return
-            moved = any(now > before for now, before in zip(marks, last.marks, strict=True))
+        marks = new.spec.replicas, -old_size, available
+        # Once a rollout is complete, losing pods or scaling up does not put it under the deadline again.
+        if old_size or not last.complete:
+            moved = not last.marks or any(now > before for now, before in zip(marks, last.marks, strict=True))
             self.progress[deployment.key] = Progress(new.name, self.world.now if moved else last.at, complete, marks)
-        else:
-            self.progress[deployment.key] = Progress(new.name, self.world.now, complete, marks)
         if complete:
             for owned in sorted(old, key=revision_of)[: max(len(old) - deployment.spec.revision_history_limit, 0)]:
                 self.cluster.remove(owned)

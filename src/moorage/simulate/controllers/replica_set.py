@@ -8,7 +8,7 @@ from math import frexp
 from moorage.api.meta import Object, find_condition, parse_time
 from moorage.api.pod import Pod
 from moorage.api.workloads import ReplicaSet, ReplicationController
-from moorage.simulate.controllers.base import Controller, created_at
+from moorage.simulate.controllers.base import Change, Controller, PodChanges, created_at
 from moorage.simulate.controllers.pod_control import PodControl
 from moorage.simulate.owners import controller_of, dependants, pods_of
 from moorage.simulate.world import World
@@ -21,6 +21,11 @@ class ReplicaSetController(Controller):
     def __init__(self, world: World, control: PodControl, kind: str) -> None:
         super().__init__(world)
         self.kind, self._control = kind, control
+
+    def notice_pods(self, changes: PodChanges) -> None:
+        for key, owned in changes.by_owner.get(self.kind, {}).items():
+            if any(map(_alters_count, owned)):
+                self.dirty.add(key)
 
     def sync(self, key: str) -> None:
         self._control.forget_refusal(self.kind, key)
@@ -41,6 +46,13 @@ class ReplicaSetController(Controller):
             return Counter()
         related = pods_of(self.cluster, controller_of(self.cluster, owner) or owner)
         return Counter(pod.node_name for pod in related if pod.active)
+
+
+def _alters_count(change: Change) -> bool:
+    old, new = change
+    if old is None or new is None:
+        return bool((new or old).active)
+    return bool(old.active != new.active or old.metadata.owner_references is not new.metadata.owner_references)
 
 
 def scale_down_order(pods: list[Pod], crowding: Counter[str], now: float) -> list[Pod]:

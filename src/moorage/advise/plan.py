@@ -10,7 +10,7 @@ from moorage.advise.usage import NodeUsage, node_usage
 from moorage.api.meta import OwnerReference
 from moorage.api.pod import Pod
 from moorage.api.templates import HASH_LABEL
-from moorage.api.workloads import DaemonSet, Deployment, StatefulSet
+from moorage.api.workloads import REVISION_HASH, DaemonSet, Deployment, StatefulSet
 from moorage.scheduler.attempt import Attempt
 from moorage.simulate.simulation import Simulation
 
@@ -169,7 +169,7 @@ def _stuck_rollouts(simulation: Simulation, attempts: list[Attempt]) -> list[Obs
         workload = simulation.cluster.get(owner.kind, owner.key)
         if isinstance(workload, (Deployment, StatefulSet, DaemonSet)):
             pods = [pod for pod in simulation.pods_of(workload) if pod.active]
-            revisions = {pod.labels.get(HASH_LABEL) or pod.labels.get("controller-revision-hash") for pod in pods}
+            revisions = {pod.labels.get(HASH_LABEL) or pod.labels.get(REVISION_HASH) for pod in pods}
             state = simulation.rollout_state(workload)
             if state.stuck and (len(revisions) > 1 or (state.blocker is None and pods)):
                 found.append(Obstacle("stuck", str(owner), state.stuck))

@@ -1,6 +1,6 @@
 """The node table: a row for each node, and masks over the rows."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,7 +10,7 @@ from moorage.api.node import Node
 from moorage.api.pod import NodeRules
 from moorage.api.quantity import amounts
 from moorage.api.selectors import NODE_NAME_FIELD, NodeSelector, NodeSelectorTerm, Requirement
-from moorage.cluster.arrays import Indices, Mask
+from moorage.cluster.arrays import Indices, Mask, Vector
 from moorage.cluster.cache import Cache
 from moorage.cluster.resources import Resources
 from moorage.cluster.topology import Domains
@@ -35,7 +35,7 @@ class NodeTable:
         self._empty_rows: list[int] = []
         self._labels: Cache[str, Domains] = Cache(256)
         self._derived: Cache[Hashable, Any] = Cache(1024)
-        self._by_name: dict[Hashable, Any] = {}
+        self._by_name: Cache[Hashable, Any] = Cache(64)
 
     def __len__(self) -> int:
         """The number of nodes; `size` is the number of rows."""
@@ -116,9 +116,10 @@ class NodeTable:
 
     def from_names(self, compute: Callable[[], T]) -> T:
         """Return `compute()`, cached until a node comes or goes."""
-        if compute not in self._by_name:
-            self._by_name[compute] = compute()
-        return self._by_name[compute]  # type: ignore[no-any-return]
+        try:
+            return self._by_name[compute]  # type: ignore[no-any-return]
+        except KeyError:
+            return self._by_name.put(compute, compute())  # type: ignore[no-any-return]
 
     def mask_of(self, rows: Iterable[int]) -> Mask:
         mask = np.zeros(self.size, dtype=np.bool_)
@@ -127,6 +128,13 @@ class NodeTable:
 
     def named(self, names: Iterable[str]) -> Mask:
         return self.mask_of(self.row_of[name] for name in names if name in self.row_of)
+
+    def vector(self, by_name: Mapping[str, float]) -> Vector:
+        """Lay numbers out by row. A node that is not named gets 0."""
+        vector = np.zeros(self.size)
+        known = {self.row_of[name]: value for name, value in by_name.items() if name in self.row_of}
+        vector[list(known)] = list(known.values())
+        return vector
 
     @property
     def present(self) -> Mask:

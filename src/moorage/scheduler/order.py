@@ -15,7 +15,7 @@ class TieBreak:
     """kube-scheduler draws among equal nodes at random; here the seed shuffles the nodes once."""
 
     def __init__(self, nodes: NodeTable, seed: int) -> None:
-        self._nodes, self._salt = nodes, f"{seed}/"
+        self._nodes, self.seed = nodes, seed
 
     @property
     def fractions(self) -> Vector:
@@ -24,7 +24,7 @@ class TieBreak:
 
     def _fractions(self) -> Vector:
         def digest(name: str) -> bytes:
-            return blake2b((self._salt + name).encode(errors="replace"), digest_size=12).digest()
+            return blake2b(f"{self.seed}/{name}".encode(errors="replace"), digest_size=12).digest()
 
         row_of = self._nodes.row_of
         fractions = np.zeros(self._nodes.size)

@@ -137,7 +137,7 @@ class Plugin:
         """Note that the pod has been given this node."""
 
     def unreserve(self, pod: Pod, node_name: str) -> None:
-        """Take back `reserve`. It is also called when `reserve` did not get its turn."""
+        """Take back a `reserve` that succeeded, because the pod will not be bound after all."""
 
     def permit(self, pod: Pod, node_name: str) -> float | None:
         """Return None to let the pod be bound, or the longest time in seconds to hold it and keep asking."""

@@ -68,6 +68,9 @@ class Queue:
 
     def _activate(self, key: str, ticket: int) -> None:
         self.active[key] = ticket
+        # A standby or a shadow never pops, and would keep an entry for every pod that it has ever seen.
+        if len(self._active_heap) > 2 * len(self.active) + 1024:
+            self._active_heap = sorted(entry for entry in self._active_heap if self.active.get(entry[2]) == entry[1])
         heapq.heappush(self._active_heap, (self._sort_key(key), ticket, key))
 
     def fail(self, key: str, now: float, wakes_on: int, *, error: bool = False) -> None:

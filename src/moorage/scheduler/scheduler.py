@@ -114,7 +114,7 @@ class Scheduler:
     ) -> Decision:
         node, point = pod.node_name, "reserve"
         try:
-            for plugin in () if held else profile.at[point]:
+            for plugin in () if held else profile.at["reserve"]:
                 plugin.reserve(pod, node)
             for plugin in profile.at[point := "permit"]:
                 if (wait_s := plugin.permit(pod, node)) is not None:
@@ -136,7 +136,8 @@ class Scheduler:
             failed = Attempt(attempt.pod, refusal=str(rejection), wakes_on=plugin.wakes_on & ~_POD_EVENTS)
         except Exception as error:
             failed = Attempt(attempt.pod, error=str(PluginError(plugin, point, error)), wakes_on=Event.NODE)
-        return failed, self._fail(failed, now) if self._forget(pod) else []
+        reserved = profile.at["reserve"].index(plugin) if point == "reserve" else None
+        return failed, self._fail(failed, now) if self._forget(pod, reserved) else []
 
     def _release_waiting(self, now: float) -> Decision | None:
         for key, held in list(self.waiting.items()):
@@ -147,14 +148,15 @@ class Scheduler:
                 return decision
         return None
 
-    def _unreserve(self, assumed: Pod) -> None:
-        for plugin in reversed(self.profile_of(assumed).at["reserve"]):
+    def _unreserve(self, assumed: Pod, reserved: int | None = None) -> None:
+        """`reserved` is the number of Reserve plugins that succeeded, if not all did."""
+        for plugin in reversed(self.profile_of(assumed).at["reserve"][:reserved]):
             with suppress(Exception):  # Unreserve has no way to fail, and the other plugins must get their turn.
                 plugin.unreserve(assumed, assumed.node_name)
 
-    def _forget(self, assumed: Pod) -> bool:
+    def _forget(self, assumed: Pod, reserved: int | None = None) -> bool:
         """Free what the pod was given. Return whether it is still there to be tried again."""
-        self._unreserve(assumed)
+        self._unreserve(assumed, reserved)
         current = self.cluster.pods.get(assumed.key)
         if current is None or current.metadata.uid != assumed.metadata.uid:
             return False

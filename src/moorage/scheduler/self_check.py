@@ -1,0 +1,39 @@
+"""A scheduler that checks each of its judgements against one made from scratch. It is slow, and meant for tests."""
+
+from moorage.api.pod import Pod
+from moorage.cluster.cluster import Cluster
+from moorage.scheduler.attempt import Attempt
+from moorage.scheduler.explain import explain
+from moorage.scheduler.order import TieBreak
+from moorage.scheduler.profile import Profile
+from moorage.scheduler.scheduler import Scheduler
+
+
+class SelfCheckingScheduler(Scheduler):
+    def _judge(self, profile: Profile, pod: Pod) -> Attempt:
+        attempt, fresh = super()._judge(profile, pod), self._from_scratch()
+        cached, recomputed = _summary(self, attempt), _summary(fresh, fresh.judge(pod))
+        if cached != recomputed:
+            raise AssertionError(f"for {pod.key} the caches say {cached}, and recomputing says {recomputed}")
+        return attempt
+
+    def _from_scratch(self) -> Scheduler:
+        cluster = Cluster()
+        # In another order, so that nodes get other rows.
+        for obj in sorted(self.cluster, key=lambda obj: (obj.kind, obj.key), reverse=True):
+            cluster.put(obj)
+        fresh = Scheduler(cluster, self.configuration)
+        for key in {*fresh.nominations.nodes, *self.nominations.nodes}:
+            fresh.nominations.set(key, self.nominations.nodes.get(key, ""))
+        fresh.nominations.doomed.update(self.nominations.doomed)
+        fresh.cycle.tie_break = TieBreak(cluster.nodes, self.cycle.tie_break.seed)
+        fresh.cycle.samples_by_default, fresh.cycle.sample_offset = (
+            self.cycle.samples_by_default,
+            self.cycle.sample_offset,
+        )
+        return fresh
+
+
+def _summary(scheduler: Scheduler, attempt: Attempt) -> tuple[object, ...]:
+    preemption = attempt.preemption and (attempt.preemption.node, [victim.key for victim in attempt.preemption.victims])
+    return attempt.node, attempt.message, preemption, explain(scheduler, attempt.pod, attempt.feasible)

@@ -15,8 +15,8 @@ from moorage.api.problems import FieldPath
 from moorage.api.selectors import compile_selector
 from moorage.api.templates import TEMPLATE_PATHS
 from moorage.api.text import counted, listed
-from moorage.api.workloads import WORKLOAD_KINDS, AnyWorkload, HorizontalPodAutoscaler, Scalable, scaled
-from moorage.cluster.cluster import Cluster
+from moorage.api.workloads import WORKLOAD_KINDS, AnyWorkload, Scalable, scaled
+from moorage.simulate.controllers.autoscaler import autoscaler_of
 from moorage.simulate.owners import is_stand_in
 from moorage.simulate.simulation import Simulation
 
@@ -38,16 +38,6 @@ def lint_cluster(simulation: Simulation) -> dict[str, list[Finding]]:
     for budget in simulation.cluster.all(PodDisruptionBudget).values():
         found[title(budget)] += _budget_findings(simulation, budget)
     return {name: findings for name, findings in sorted(found.items()) if findings}
-
-
-def autoscaler_of(cluster: Cluster, workload: Object) -> HorizontalPodAutoscaler | None:
-    aimed = (
-        scaler
-        for scaler in cluster.in_namespace("HorizontalPodAutoscaler", workload.namespace)
-        if isinstance(scaler, HorizontalPodAutoscaler)
-        and (scaler.spec.scale_target_ref.kind, scaler.spec.scale_target_ref.name) == (workload.kind, workload.name)
-    )
-    return max(aimed, key=lambda scaler: (scaler.spec.max_replicas, scaler.name), default=None)
 
 
 def _specs(simulation: Simulation) -> Iterator[tuple[str, Object, Pod]]:

@@ -37,7 +37,7 @@ def find_object(cluster: Cluster, text: str, kinds: Sequence[str], namespace: st
     kind = _kind_named(qualifiers[0]) if qualifiers else None
     if not name or len(qualifiers) > 2:
         raise usage_error(f'"{text}" is not a name', f"write KIND/NAME, such as {kinds[0].lower()}/web")
-    if kind in kinds:
+    if kind is not None and kind in kinds:
         kinds, namespace = [kind], qualifiers[1] if qualifiers[1:] else namespace
     elif is_namespace:
         namespace = qualifiers[0]

@@ -7,7 +7,9 @@ from msgspec import field
 
 from moorage.advise.report import Notice, Outcome, Record
 
+Kind = Literal["drain", "outage", "rollout", "lint"]
 Verdict = Literal["safe", "degraded", "stuck", "unknown"]
+Fate = Literal["moved", "pending", "lost", "blocked", "unknown"]
 WORST_FIRST: tuple[Verdict, ...] = ("stuck", "degraded", "unknown", "safe")
 
 
@@ -33,7 +35,7 @@ class Move(Record, frozen=True):
     pod: str
     origin: str = field(name="from")
     to: str | None  # the node of its replacement
-    fate: Literal["moved", "pending", "lost", "blocked", "unknown"]
+    fate: Fate
     preempted_by: str | None = None
 
 
@@ -49,6 +51,7 @@ class Impact(Record, frozen=True):
 class Step(Record, frozen=True):
     """A moment in a rollout. Terminating pods are not counted."""
 
+    number: int  # 0 is before it starts. The middle of a long rollout is left out
     old: int
     new: int
     ready: int
@@ -56,7 +59,7 @@ class Step(Record, frozen=True):
 
 
 class Check(Record, frozen=True):
-    kind: Literal["drain", "outage", "rollout", "lint"]
+    kind: Kind
     subject: str
     verdict: Verdict
     summary: str
@@ -80,13 +83,17 @@ class Checks(Record, frozen=True):
         return Outcome.of(problem=self.verdict in ("stuck", "degraded"), doubt=self.verdict == "unknown")
 
 
-def worst_first(findings: Iterable[Finding]) -> list[Finding]:
-    return sorted(dict.fromkeys(findings), key=lambda finding: WORST_FIRST.index(finding.verdict))
-
-
-def headline(findings: list[Finding], otherwise: str) -> str:
-    """Sum up findings, sorted worst first, in one sentence."""
-    faults = [finding for finding in findings if finding.verdict != "safe"]
-    if not faults:
-        return otherwise
-    return faults[0].message + (f" (and {len(faults) - 1:,} more)" if len(faults) > 1 else "")
+def concluded(
+    kind: Kind,
+    subject: str,
+    findings: Iterable[Finding],
+    if_safe: str,
+    moves: Iterable[Move] = (),
+    workloads: Iterable[Impact] = (),
+    steps: Iterable[Step] = (),
+) -> Check:
+    """Return the check with the verdict of its worst finding, which is also its summary."""
+    ordered = sorted(dict.fromkeys(findings), key=lambda finding: WORST_FIRST.index(finding.verdict))
+    verdict = worst(finding.verdict for finding in ordered)
+    summary = if_safe if verdict == "safe" else ordered[0].message
+    return Check(kind, subject, verdict, summary, ordered, list(moves), list(workloads), list(steps))

@@ -1,0 +1,117 @@
+"""Running a check as often as chance could change its verdict, and keeping the worst."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from random import Random
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from moorage.advise.checks.results import WORST_FIRST, Check, Finding, Verdict
+from moorage.advise.checks.watch import Watch
+from moorage.api.meta import HOSTNAME
+from moorage.api.pod import Pod
+from moorage.scheduler.explain import screen
+from moorage.scheduler.plugins.pod_topology_spread import HARD, PodTopologySpread
+from moorage.simulate.simulation import Simulation
+
+_LEAST_RUNS, _MOST_RUNS = 3, 24
+_PLACEMENTS = 600  # what the runs of one check may cost together, unless that allows fewer than the least
+_OVERTAKEN = 4  # the most pods that one arrival passes in the queue
+
+
+@contextmanager
+def rehearsal(simulation: Simulation, run: int = 0) -> Iterator[Watch]:
+    """A watched trial in which the scheduler decides as kube-scheduler might. Each run decides in another way."""
+    seed, observers = simulation.scheduler.seed + run, simulation.cluster.observers
+    shuffle = _arrival_shuffler(simulation, Random(seed))
+    with simulation.trial(), Watch(simulation) as watch:
+        simulation.scheduler.forecast(seed)
+        if run:
+            observers.append(shuffle)
+        try:
+            yield watch
+        finally:
+            if run:
+                observers.remove(shuffle)
+
+
+def _arrival_shuffler(simulation: Simulation, random: Random) -> Callable[[Any, Any], None]:
+    """Real controllers race to create pods, and a small pod that comes first may take a large one's only place."""
+    queue, waiting = simulation.scheduler.queue, list[str]()
+
+    def observe(old: Any, new: Any) -> None:
+        if old is None and new.kind == "Pod" and new.key in queue.active:
+            if len(queue.active) == 1:
+                waiting.clear()
+            for key in random.sample(waiting, random.randint(0, min(len(waiting), _OVERTAKEN))):
+                if key in queue.active:
+                    queue.discard(key)
+                    queue.add(key)
+            waiting.append(new.key)
+
+    return observe
+
+
+def worst_of(simulation: Simulation, act: Callable[[Watch], list[Check]], limit: Verdict = "stuck") -> list[Check]:
+    """Return the worst of each check that `act` makes. None can be worse than `limit`."""
+
+    def gravity(check: Check) -> tuple[int, int]:
+        return -WORST_FIRST.index(check.verdict), len(check.findings)
+
+    with rehearsal(simulation) as watch:
+        runs = [act(watch)]
+        wanted = min(_MOST_RUNS, max(_LEAST_RUNS, _PLACEMENTS // (len(watch.placements) + 1)))
+        worst = runs[0]
+        if all(check.verdict == limit for check in worst) or not _is_close(watch):
+            wanted = 1
+    while len(runs) < wanted and any(check.verdict != limit for check in worst):
+        with rehearsal(simulation, len(runs)) as watch:
+            runs.append(act(watch))
+        worst = [max(pair, key=gravity) for pair in zip(worst, runs[-1], strict=True)]
+    return [_counted(check, [run[index].verdict for run in runs]) for index, check in enumerate(worst)]
+
+
+def _counted(check: Check, verdicts: list[Verdict]) -> Check:
+    findings = check.findings
+    if (alike := verdicts.count(check.verdict)) < len(verdicts):
+        message = f"it depends on ties and timing: {alike} of {len(verdicts)} rehearsals ended this way"
+        findings = [*findings, Finding("chance", "safe", message)]
+    return replace(check, findings=findings, runs=len(verdicts))
+
+
+def _is_close(watch: Watch) -> bool:
+    """Whether other choices could have left a pod without a node.
+
+    A pod takes at most one node from the next one's choice, unless its rules span domains. So they could not,
+    if every pod had more nodes to choose from than pods were placed.
+    """
+    if any(uid in watch.made for uid in watch.failures):
+        return True
+    free = [attempt for attempt in watch.placements if watch.owner(attempt.pod).kind != "DaemonSet"]
+    if any(attempt.feasible is None or np.count_nonzero(attempt.feasible) < len(free) for attempt in free):
+        return True
+    examples = {watch.owner(attempt.pod): attempt.pod for attempt in free}
+    return any(_spans_domains(watch.simulation, pod, len(free)) for pod in examples.values())
+
+
+def _spans_domains(simulation: Simulation, pod: Pod, placed: int) -> bool:
+    affinity, scheduler = pod.spec.affinity, simulation.scheduler
+    if affinity.pod_affinity.required or any(t.topology_key != HOSTNAME for t in affinity.pod_anti_affinity.required):
+        return True
+    owner = pod.metadata.controller
+    if pod.spec.storage and not (owner and owner.kind == "StatefulSet" and len(pod.spec.storage) == 1):
+        return True  # pods that share a disk start only if they happen to share a node
+    plugin = scheduler.profile_of(pod).plugins.get(PodTopologySpread.name)
+    if not isinstance(plugin, PodTopologySpread) or (hard := plugin.spreads(pod, HARD)) is None:
+        return False
+    # A hard spread may send a pod to any of its domains, so each must have room.
+    roomy = simulation.cluster.nodes.present
+    for refused in screen(scheduler, pod).refused:
+        roomy = roomy if refused.plugin is plugin else roomy & ~refused.mask
+    for spread in hard.spreads:
+        domains = spread.eligible
+        if (np.bincount(domains.codes[roomy], minlength=domains.size + 1)[domains.occupied] < placed).any():
+            return True
+    return False

@@ -1,0 +1,95 @@
+"""moorage check: is a drain, an outage or a rollout safe?"""
+
+import click
+
+from moorage.advise.checks import run
+from moorage.advise.checks.results import Checks
+from moorage.api.problems import did_you_mean, usage_error
+from moorage.cli.options import output_option, source_options
+from moorage.cli.output import finish, progress_bar, show, warn
+from moorage.render.check import checks_page
+from moorage.source import Source
+
+# What follows each kind of check, and the fewest and most words that it may be.
+_USAGE = {
+    "drain": ("NODE... or -l KEY=VALUE", 0, None),
+    "outage": ("KEY=VALUE", 1, 1),
+    "rollout": ("WORKLOAD", 1, 1),
+    "lint": ("no argument", 0, 0),
+}
+
+
+@click.command("check")
+@click.argument("words", nargs=-1, metavar="[drain NODE... | outage KEY=VALUE | rollout WORKLOAD | lint]")
+@click.option("-l", "--selector", help="Drain the nodes that have these labels.")
+@click.option("--one-at-a-time", is_flag=True, help="Cordon, drain and uncordon each node in turn, as an upgrade does.")
+@click.option("--delete-emptydir-data", is_flag=True, help="Do not hold the loss of emptyDir data against a drain.")
+@source_options()
+@output_option("wide", "junit", "markdown")
+def command(
+    source: Source,
+    words: tuple[str, ...],
+    selector: str | None,
+    one_at_a_time: bool,
+    delete_emptydir_data: bool,
+    output: str,
+) -> None:
+    """Check that a drain, an outage or a rollout is safe. With no argument, check them all, and lint.
+
+    \b
+    moorage check drain node-1 node-2
+    moorage check outage topology.kubernetes.io/zone=zone-a
+    moorage check rollout deployment/web -f dump.json -f changed.yaml
+    """
+    kind, names = words[0] if words else None, list(words[1:])
+    _check_usage(kind, names, selector, one_at_a_time, delete_emptydir_data)
+    simulation = source.load()
+    if kind == "drain":
+        answer = run.check_drain(
+            simulation, names, selector=selector, one_at_a_time=one_at_a_time, delete_emptydir_data=delete_emptydir_data
+        )
+    elif kind == "outage":
+        answer = run.check_outage(simulation, names[0])
+    elif kind == "rollout":
+        answer = run.check_rollout(simulation, names[0], source.namespace)
+    elif kind == "lint":
+        answer = run.check_lint(simulation)
+    else:
+        from moorage.parallel import forked_map
+
+        with progress_bar("Checking") as progress:
+            answer = run.check_all(
+                simulation, delete_emptydir_data=delete_emptydir_data, mapper=forked_map, progress=progress
+            )
+    _print(answer, output)
+    finish(answer.outcome)
+
+
+def _check_usage(kind: str | None, names: list[str], selector: str | None, one_at_a_time: bool, emptydir: bool) -> None:
+    """Done before loading, which may take a while."""
+    if kind is not None:
+        if kind not in _USAGE:
+            hint = did_you_mean(kind, _USAGE) or "the checks are drain, outage, rollout and lint"
+            raise usage_error(f'there is no check "{kind}"', hint)
+        usage, fewest, most = _USAGE[kind]
+        if len(names) < fewest or (most is not None and len(names) > most):
+            raise usage_error(f"check {kind} takes {usage}", "moorage check --help has examples")
+    if kind == "drain" and bool(names) == (selector is not None):
+        raise usage_error(f"check drain takes {_USAGE[kind][0]}", "with no argument, check drains each node by itself")
+    if kind != "drain" and (selector is not None or one_at_a_time or (emptydir and kind)):
+        raise usage_error("-l, --one-at-a-time and --delete-emptydir-data go with check drain")
+
+
+def _print(answer: Checks, output: str) -> None:
+    def junit() -> str:
+        from moorage.render.junit import junit
+
+        return junit(answer)
+
+    def markdown() -> str:
+        from moorage.render.markdown import markdown
+
+        return markdown(answer)
+
+    warn(answer.warnings)
+    show(answer, output, lambda: checks_page(answer, wide=output == "wide"), junit=junit, markdown=markdown)

@@ -1,0 +1,121 @@
+"""Checks as text."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from moorage.advise.checks.results import WORST_FIRST, Check, Checks, Finding, Move, Verdict
+from moorage.api.text import counted, listed
+from moorage.render.text import Cell, Page, Style
+
+_STYLES: dict[Verdict, Style] = {"safe": "good", "degraded": "bad", "stuck": "bad", "unknown": "warning"}
+_KINDS = ("drain", "outage", "rollout", "lint")
+_MOST_CHECKS, _MOST_FINDINGS, _MOST_ROWS = 4, 5, 10
+_ALL = "-o wide shows all"
+
+
+def overall(answer: Checks) -> str:
+    """Return "2 stuck, 1 degraded and 40 safe of 43 checks."."""
+    counts = Counter(check.verdict for check in answer.checks)
+    if len(answer.checks) == 1:
+        return f"{answer.verdict.capitalize()}."
+    if answer.verdict == "safe":
+        return f"All {len(answer.checks):,} checks are safe."
+    parts = [f"{counts[verdict]:,} {verdict}" for verdict in WORST_FIRST if counts[verdict]]
+    return f"{listed(parts, most=4)} of {counted(len(answer.checks), 'check')}."
+
+
+def worst_first(checks: Sequence[Check]) -> list[Check]:
+    return sorted(checks, key=lambda check: WORST_FIRST.index(check.verdict))
+
+
+def place(finding: Finding) -> str:
+    """Return "web.yaml:14", or nothing."""
+    return ":".join(str(part) for part in (finding.file, finding.line) if part is not None)
+
+
+def checks_page(answer: Checks, *, wide: bool = False) -> Page:
+    page = Page()
+    if len(answer.checks) == 1:
+        _one(page, answer.checks[0], wide)
+    else:
+        _many(page, answer, wide)
+    return page
+
+
+def _title(check: Check) -> list[Cell]:
+    return [(check.verdict, _STYLES[check.verdict]), ": ", (f"{check.kind} {check.subject}", "bold")]
+
+
+def _findings(page: Page, findings: list[Finding], most: int | None) -> None:
+    hinted = set()
+    for finding in findings[:most]:
+        label = "note: " if finding.verdict == "safe" else ""
+        page.line((label, "dim"), f"{at}: " if (at := place(finding)) else "", finding.message, indent=2)
+        if finding.hint and finding.hint not in hinted:
+            page.line((f"hint: {finding.hint}", "dim"), indent=4)
+            hinted.add(finding.hint)
+        if finding.command:
+            page.line(finding.command, indent=4)
+    page.more(len(findings) - len(findings[:most]), _ALL, indent=2)
+
+
+def _one(page: Page, check: Check, wide: bool) -> None:
+    page.line(*_title(check))
+    if check.verdict == "safe":
+        page.line(check.summary, indent=2)
+    _findings(page, check.findings, None if wide else _MOST_FINDINGS)
+    most = None if wide else _MOST_ROWS
+    if len(check.steps) > 1:
+        steps = check.steps[-most if most else None :]
+        page.gap()
+        page.more(steps[0].number, "earlier steps; " + _ALL)
+        page.table(
+            ("STEP", "OLD", "NEW", "READY", "PENDING"), ([s.number, s.old, s.new, s.ready, s.pending] for s in steps)
+        )
+    if check.moves and (wide or check.kind != "outage"):
+        moves = sorted(check.moves, key=lambda move: move.fate == "moved")
+        _table(page, ("POD", "FROM", "TO"), [[move.pod, move.origin, _destination(move)] for move in moves], most)
+    if check.workloads and (wide or check.kind == "outage"):
+        rows: list[list[Cell]] = [
+            [
+                impact.workload,
+                impact.before,
+                *((f"{n:,}", "plain" if n else "bad") for n in (impact.lowest, impact.after)),
+            ]
+            for impact in check.workloads
+        ]
+        _table(page, ("WORKLOAD", "READY BEFORE", "LOWEST", "AFTER"), rows, most)
+
+
+def _destination(move: Move) -> Cell:
+    note = f" (preempted by {move.preempted_by})" if move.preempted_by else ""
+    return f"{move.to}{note}" if move.to else (f"<{move.fate}>{note}", "warning" if move.fate == "unknown" else "bad")
+
+
+def _table(page: Page, header: Sequence[str], rows: list[list[Cell]], most: int | None) -> None:
+    page.gap()
+    page.table(header, rows[:most])
+    page.more(len(rows) - len(rows[:most]), _ALL)
+
+
+def _many(page: Page, answer: Checks, wide: bool) -> None:
+    page.line((overall(answer), _STYLES[answer.verdict]))
+    by_kind = {kind: found for kind in _KINDS if (found := [check for check in answer.checks if check.kind == kind])}
+    if len(by_kind) > 1:
+        page.gap()
+        tallies = ((kind, Counter(check.verdict for check in checks)) for kind, checks in by_kind.items())
+        rows: list[list[Cell]] = [[kind, *(counts[verdict] for verdict in WORST_FIRST)] for kind, counts in tallies]
+        page.table(("CHECK", *(verdict.upper() for verdict in WORST_FIRST)), rows)
+    everything = wide or len(by_kind) == 1
+    for kind, checks in by_kind.items():
+        faults = [check for check in worst_first(checks) if wide or check.verdict != "safe"]
+        shown = faults if everything else faults[:_MOST_CHECKS]
+        if shown:
+            page.gap()
+        for check in shown:
+            page.line(*_title(check))
+            if check.verdict == "safe":
+                page.line(check.summary, indent=2)
+            findings = [finding for finding in check.findings if wide or finding.verdict != "safe"]
+            _findings(page, findings, None if everything else 1)
+        page.more(len(faults) - len(shown), f"{kind} checks that are not safe; {_ALL}")

@@ -1,0 +1,80 @@
+"""The answers of `fit` as text."""
+
+from moorage.advise.fit import Fit
+from moorage.advise.fit_nodes import NodesNeeded
+from moorage.api.quantity import PODS, rounded
+from moorage.api.text import counted, listed
+from moorage.render.text import OUTCOME_STYLES, Page
+
+_MOST_UNHELPED = 8
+_LIMITS = {
+    PODS: "pod slots",
+    "quota": "the quota",
+    "InterPodAffinity": "pod affinity rules",
+    "PodTopologySpread": "spread constraints",
+    "NodePorts": "host ports",
+    "NodeVolumeLimits": "volume attachments",
+    "VolumeBinding": "volumes",
+    "TaintToleration": "taints",
+    "NodeAffinity": "node affinity",
+    "NodeUnschedulable": "cordons",
+}
+
+
+def fit_page(fit: Fit) -> Page:
+    page, style = Page(), OUTCOME_STYLES[fit.outcome]
+    if fit.additional is None:
+        page.line((f"Cannot tell how many more pods of {fit.workload} fit: {fit.unknown}.", style))
+        return page
+    limits = listed([_LIMITS.get(name, name) for name in fit.limited_by])
+    count = counted(fit.additional, "more pod") if fit.additional else "No more pods"
+    verdict = f"{count} of {fit.workload} {'fits' if fit.additional == 1 else 'fit'}"
+    page.line((f"{verdict}, limited by {limits}." if limits else f"At least {verdict}; counting stopped there.", style))
+    rows = [["running", f"{fit.replicas:,}" + (f", and {fit.pending:,} Pending" if fit.pending else "")]]
+    if fit.room is not None:
+        preempting = f", preempting {counted(fit.victims, 'pod')}" if fit.victims else ""
+        rows.append(["nodes", f"room for {'at least ' * fit.at_least}{fit.room:,} more{preempting}"])
+    if quota := fit.quota:
+        rows.append(["quota", f"{quota.name} allows {quota.additional:,} more, by {quota.resource}"])
+    if fit.hpa_maximum is not None:
+        short = fit.hpa_maximum - fit.replicas - fit.additional
+        state = "fits" if short <= 0 else f"is {short:,} more than fit" if limits else "was not reached"
+        rows.append(["HPA", f"its maximum of {fit.hpa_maximum:,} {state}"])
+    if fit.cause:
+        rows.append(["next pod", fit.cause])
+    page.table((), [[(name, "dim"), text] for name, text in rows], indent=2)
+    return page
+
+
+def nodes_page(answer: NodesNeeded) -> Page:
+    page = Page()
+    page.line((_nodes_verdict(answer), OUTCOME_STYLES[answer.outcome]))
+    rows = []
+    if answer.useful:
+        if answer.nodes_needed is None:
+            rows.append(["the others", f"need {counted(answer.useful, 'more node')}"])
+        proof = "no smaller number can work" if answer.minimum else f"not proved; at least {answer.at_least:,}"
+        rows.append(["minimum", proof])
+        if answer.zones:
+            rows.append(["zones", " ".join(f"{zone}={count}" for zone, count in sorted(answer.zones.items()))])
+        if answer.overhead:
+            taken = listed([f"{rounded(name, n)} {name}" for name, n in answer.overhead.items() if name != PODS], 5)
+            daemons = counted(answer.overhead[PODS], "DaemonSet or static pod")
+            rows.append(["each node", f"also runs {daemons}" + (f", with {taken}" if taken else "")])
+    page.table((), [[(name, "dim"), text] for name, text in rows], indent=2)
+    for group in answer.unhelped[:_MOST_UNHELPED]:
+        page.heading(f"{counted(group.pods, 'pod')} of {group.workload}")
+        page.line(group.cause, indent=2)
+    page.more(len(answer.unhelped) - _MOST_UNHELPED, "-o json shows all")
+    return page
+
+
+def _nodes_verdict(answer: NodesNeeded) -> str:
+    if answer.unhelped:
+        return f"No number of nodes like {answer.node} helps {counted(sum(g.pods for g in answer.unhelped), 'pod')}."
+    if answer.nodes_needed is None:
+        return f"Cannot tell how many nodes are needed: {answer.unknown}."
+    if not answer.nodes_needed:
+        return "No node is needed: no pod stays Pending."
+    nodes, verb = counted(answer.nodes_needed, "more node"), "places" if answer.nodes_needed == 1 else "place"
+    return f"{nodes} like {answer.node} {verb} the {counted(answer.pending, 'Pending pod')}."

@@ -1,0 +1,46 @@
+"""Checks as JUnit XML, which CI systems show as test results."""
+
+import re
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from moorage.advise.checks.results import Check, Checks
+from moorage.api.text import printable
+from moorage.render.check import place
+
+# "unknown" is an error and not a skip, because a skipped test passes a gate.
+_TAGS = {"stuck": "failure", "degraded": "failure", "unknown": "error"}
+
+
+def _text(value: str) -> str:
+    """XML 1.0 has no way to write control characters or these two."""
+    return re.sub("[\ufffe\uffff]", "\ufffd", printable(value))
+
+
+def _counts(checks: list[Check]) -> dict[str, str]:
+    tags = [_TAGS.get(check.verdict) for check in checks]
+    return {"tests": str(len(checks)), "failures": str(tags.count("failure")), "errors": str(tags.count("error"))}
+
+
+def _details(check: Check) -> str:
+    lines = []
+    for finding in check.findings:
+        lines.append(f"{at}: {finding.message}" if (at := place(finding)) else finding.message)
+        lines += [f"  {line}" for line in (finding.hint and f"hint: {finding.hint}", finding.command) if line]
+    return "\n".join(lines)
+
+
+def junit(answer: Checks) -> str:
+    root = Element("testsuites", {"name": "moorage check", **_counts(answer.checks)})
+    for kind in dict.fromkeys(check.kind for check in answer.checks):
+        checks = [check for check in answer.checks if check.kind == kind]
+        suite = SubElement(root, "testsuite", {"name": kind, **_counts(checks)})
+        for check in checks:
+            case = SubElement(suite, "testcase", classname=f"moorage.{kind}", name=_text(check.subject))
+            if located := next((finding for finding in check.findings if finding.file and finding.line), None):
+                case.attrib |= {"file": _text(located.file or ""), "line": str(located.line)}
+            if tag := _TAGS.get(check.verdict):
+                SubElement(case, tag, type=check.verdict, message=_text(check.summary)).text = _text(_details(check))
+            else:
+                SubElement(case, "system-out").text = _text(f"{check.summary}\n{_details(check)}".rstrip())
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="us-ascii").decode()}'

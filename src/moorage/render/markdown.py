@@ -1,0 +1,45 @@
+"""Checks as Markdown, for a pull request's comment or a job's summary."""
+
+import re
+
+from moorage.advise.checks.results import Check, Checks
+from moorage.api.text import printable
+from moorage.render.check import overall, place, worst_first
+
+_MOST_CHECKS, _MOST_FINDINGS, _MOST_WARNINGS = 30, 4, 10  # GitHub refuses a comment over 65,536 characters
+
+
+def _plain(text: str) -> str:
+    """Users' text must make no markup, link or mention."""
+    escaped = re.sub(r"[\\`*_\[\]<>|~&$#!]", r"\\\g<0>", printable(text).replace("\n", " "))
+    return re.sub(r"@|:(?=//)|(?<=www)\.", lambda found: f"{found[0]}&#8203;", escaped)
+
+
+def _code(text: str) -> str:
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    return f"{fence} {printable(text).replace(chr(10), ' ')} {fence}"
+
+
+def _section(check: Check) -> list[str]:
+    lines = ["", f"**{check.verdict}**: {check.kind} {_plain(check.subject)}", ""]
+    if check.verdict == "safe":
+        lines.append(f"- {_plain(check.summary)}")
+    for finding in check.findings[:_MOST_FINDINGS]:
+        lines.append(f"- {_code(at) + ' ' if (at := place(finding)) else ''}{_plain(finding.message)}")
+        lines += [f"  - {_plain(finding.hint)}"] if finding.hint else []
+        lines += [f"  - {_code(finding.command)}"] if finding.command else []
+    if (hidden := len(check.findings) - _MOST_FINDINGS) > 0:
+        lines.append(f"- and {hidden:,} more")
+    return lines
+
+
+def markdown(answer: Checks) -> str:
+    lines = [f"### moorage check: {overall(answer).lower()}"]
+    faults = [check for check in worst_first(answer.checks) if check.verdict != "safe" or len(answer.checks) == 1]
+    for check in faults[:_MOST_CHECKS]:
+        lines += _section(check)
+    if (hidden := len(faults) - _MOST_CHECKS) > 0:
+        lines += ["", f"And {hidden:,} more that are not safe; `-o json` has them all."]
+    if answer.warnings:
+        lines += ["", "Warnings:", "", *(f"- {_plain(w.message)}" for w in answer.warnings[:_MOST_WARNINGS])]
+    return "\n".join(lines)

@@ -43,6 +43,7 @@ class Scheduler:
         self.nominations = self.cycle.nominations
         self._sorter = next(iter(self.profiles.values())).at["queueSort"][0]
         self.queue = Queue(cluster.journal, self._sort_key, configuration.backoff_s if real_time else (0, 0))
+        self._real_time = real_time
         self.waiting: dict[str, _Waiting] = {}
         cluster.journal.enlist_attributes(self, "waiting")
         for pod in cluster.pods.values():
@@ -85,7 +86,8 @@ class Scheduler:
             return decision
         key = self.queue.pop(now)
         if key is None:
-            return None
+            # In a simulation nothing more is on its way, so whoever still waits for a permit would time out.
+            return self._release_waiting(math.inf) if self.waiting and not self._real_time else None
         pod = self.cluster.pods[key]
         profile = self.profiles[pod.spec.scheduler_name]
         attempt = self._judge(profile, pod)

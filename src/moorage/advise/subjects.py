@@ -27,10 +27,13 @@ def _kind_named(word: str) -> str | None:
     return next((k.name for k in KINDS.values() if name in (k.name.lower(), k.plural, *k.short_names)), None)
 
 
-def find_object(cluster: Cluster, text: str, kinds: Sequence[str], namespace: str | None = None) -> Object:
+def find_object(
+    cluster: Cluster, text: str, kinds: Sequence[str], namespace: str | None = None, also: Sequence[Object] = ()
+) -> Object:
     """Look up NAME, KIND/NAME, NAMESPACE/NAME or KIND/NAMESPACE/NAME among these kinds.
 
     With no namespace given, a name is looked for in "default" and then in all the others.
+    `also` holds objects that can be named although the cluster lacks them.
     """
     *qualifiers, name = text.split("/")
     is_namespace = len(qualifiers) == 1 and cluster.get("Namespace", qualifiers[0]) is not None
@@ -46,6 +49,7 @@ def find_object(cluster: Cluster, text: str, kinds: Sequence[str], namespace: st
         hint = (None if kind else did_you_mean(qualifiers[0], known)) or f"the kinds are {listed(known, most=9)}"
         raise usage_error(f'"{qualifiers[0]}" is not a namespace, or a kind that can be used here', hint)
     candidates = [obj for kind in kinds for obj in cluster.objects(kind).values()]
+    candidates += [obj for obj in also if obj.kind in kinds]
     named = [obj for obj in candidates if obj.metadata.name == name]
     found = [obj for obj in named if obj.namespace == (namespace or "default")] or ([] if namespace else named)
     if len(found) > 1:
@@ -56,7 +60,7 @@ def find_object(cluster: Cluster, text: str, kinds: Sequence[str], namespace: st
 
 
 def _not_found(name: str, kinds: Sequence[str], namespace: str | None, candidates: list[Object]) -> InputError:
-    what = kinds[0] if len(kinds) == 1 else "workload"
+    what = kinds[0] if len(kinds) == 1 else "pod or workload" if "Pod" in kinds else "workload"
     message = f'there is no {what} "{name}"' + (f' in namespace "{namespace}"' if namespace else "")
     match = closest(name, {obj.name for obj in candidates})
     if similar := sorted(_argument(obj) for obj in candidates if obj.name == match):

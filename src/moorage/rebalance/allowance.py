@@ -1,0 +1,60 @@
+"""What a cycle may still evict: the policy's limits and the disruption budgets, less the moves already planned."""
+
+from collections.abc import Hashable, Iterator
+
+from moorage.api.pod import Pod
+from moorage.api.policy import PodDisruptionBudget
+from moorage.cluster.cluster import Cluster
+from moorage.cluster.journal import UndoDict
+from moorage.rebalance.goal import Goal
+from moorage.rebalance.moves import Stay
+from moorage.rebalance.policy import Settings
+from moorage.simulate.controllers.disruption import sync_failure
+from moorage.simulate.eviction import eviction_refusal
+
+
+class OverLimit(Stay):
+    """One of the policy's eviction limits has been reached."""
+
+
+def _allowed(budget: PodDisruptionBudget) -> int:
+    return budget.status.disruptions_allowed if budget.status else 0
+
+
+class Allowance:
+    """In the plan a replacement is Ready at once, but no move may count on that: a budget is spent once a cycle."""
+
+    def __init__(self, cluster: Cluster, settings: Settings) -> None:
+        self._cluster, self._settings = cluster, settings
+        self._at_start = {key: _allowed(budget) for key, budget in cluster.all(PodDisruptionBudget).items()}
+        self._spent: UndoDict[Hashable, int] = UndoDict(cluster.journal)
+
+    def spend(self, goal: Goal, pod: Pod) -> None:
+        """Count an eviction, in a trial. Raises Stay if it is not allowed."""
+        for key, limit, name in self._limits(goal, pod):
+            if limit is not None and not self._take(key, limit):
+                raise OverLimit(f"{name} eviction limit exceeded ({limit})")
+        budgets = self._cluster.budgets.matching(pod.group)
+        if eviction_refusal(self._cluster, pod):
+            if len(budgets) > 1:
+                names = " and ".join(sorted(budget.name for budget in budgets))
+                raise Stay(f"budgets {names} overlap, which the Eviction API refuses")
+            failure = sync_failure(budgets[0])
+            raise Stay(f"budget {budgets[0].name} allows 0" + (f": {failure}" if failure else ""))
+        if budgets and pod.ready and pod.active:
+            budget, allowed = budgets[0], self._at_start.get(budgets[0].key, 0)
+            if not self._take(budget.key, allowed):
+                raise Stay(f"budget {budget.name} allows {allowed}" + (", spent on other moves" if allowed else ""))
+
+    def _limits(self, goal: Goal, pod: Pod) -> Iterator[tuple[Hashable, int | None, str]]:
+        settings = self._settings
+        yield (), settings.max_no_of_pods_to_evict_total, "total"
+        yield ("node", pod.node_name), settings.max_no_of_pods_to_evict_per_node, "node"
+        yield ("namespace", pod.namespace), settings.max_no_of_pods_to_evict_per_namespace, "namespace"
+        yield (goal, pod.node_name), goal.node_limit, "evictionLimits.node"
+
+    def _take(self, key: Hashable, limit: int) -> bool:
+        spent: int = self._spent.get(key, 0)
+        if spent < limit:
+            self._spent[key] = spent + 1
+        return spent < limit

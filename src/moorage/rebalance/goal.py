@@ -1,0 +1,146 @@
+"""What a descheduler plugin is here: it nominates pods and prices nodes, and never evicts."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from moorage.api.pod import Pod
+from moorage.api.selectors import Selector
+from moorage.cluster.arrays import Array, Mask
+from moorage.cluster.cluster import Cluster
+from moorage.rebalance import arguments
+from moorage.rebalance.evictor import Evictor, eviction_rank
+
+_NOISE = 1e-9  # smaller differences between costs are rounding
+
+
+class Scope:
+    """The nodes of a cycle, which are Ready and match the policy's nodeSelector, and the pods on them."""
+
+    def __init__(self, cluster: Cluster, selector: Selector, now: float) -> None:
+        self.cluster, self.now, self._selector = cluster, now, selector
+        self._node_version = self._pod_version = -1
+
+    def _follow_nodes(self) -> None:
+        if self._node_version != self.cluster.versions["Node"]:
+            self._node_version, nodes = self.cluster.versions["Node"], self.cluster.nodes
+            self._ready = nodes.mask_of(row for row in nodes.row_of.values() if nodes.node(row).ready)
+            self._mask = self._ready & nodes.satisfying(self._selector.requirements)
+            self._names = frozenset(nodes.names(self._mask))
+            self._pod_version = -1
+
+    @property
+    def ready(self) -> Mask:
+        """Every Ready node, inside the nodeSelector or not."""
+        self._follow_nodes()
+        return self._ready
+
+    @property
+    def mask(self) -> Mask:
+        self._follow_nodes()
+        return self._mask
+
+    def holds(self, pod: Pod) -> bool:
+        self._follow_nodes()
+        return pod.node_name in self._names and not pod.terminating
+
+    @property
+    def pods(self) -> list[Pod]:
+        """In no particular order, finished ones included."""
+        self._follow_nodes()
+        if self._pod_version != self.cluster.versions["Pod"]:
+            self._pod_version, names = self.cluster.versions["Pod"], self._names
+            self._pods = [pod for pod in self.cluster.pods.values() if pod.node_name in names and not pod.terminating]
+        return self._pods
+
+    def latest(self, pod: Pod) -> Pod | None:
+        """Return the pod as it is now, unless it has left."""
+        found = self.cluster.pods.get(pod.key)
+        return found if found and found.metadata.uid == pod.metadata.uid and self.holds(found) else None
+
+
+class Goal:
+    """One plugin of one profile. The class's name is the plugin's.
+
+    `costs`, `helped` and `harmed` are asked while the pod is out of the cluster. Their arrays run over node rows.
+    """
+
+    point: ClassVar[Literal["deschedule", "balance"]] = "deschedule"
+    Args: ClassVar[type[arguments.Args]]
+    measure: ClassVar[str]  # what `count` counts
+    harm: ClassVar[str] = ""  # completes "on node-a it would ..."
+    cleans_up: ClassVar[bool] = False  # the eviction is the point, wherever the replacement lands
+    packs: ClassVar[bool] = False  # its pods go all together, to empty their node
+    node_limit: int | None = None  # the most pods that it may evict from one node
+
+    def __init__(self, scope: Scope, profile: str, evictor: Evictor, args: Any) -> None:
+        self.scope, self.profile, self.evictor, self.args = scope, profile, evictor, args
+        self.cluster, self.nodes = scope.cluster, scope.cluster.nodes
+        self.name = type(self).__name__
+        self.setup()
+
+    def setup(self) -> None:
+        """Prepare the plugin's own attributes."""
+
+    def wants(self, pod: Pod) -> bool:
+        """Whether this pod, which the plugin covers, should leave its node."""
+        raise NotImplementedError
+
+    def rank(self, pod: Pod) -> Any:
+        return eviction_rank(pod)
+
+    def in_order(self, pods: list[Pod]) -> list[Pod]:
+        return sorted(pods, key=lambda pod: (self.rank(pod), pod.key))
+
+    def wanted(self) -> list[Pod]:
+        return [pod for pod in self.scope.pods if self.wants(pod) and self.args.covers(pod)]
+
+    def nominate(self) -> Iterator[Sequence[Pod]]:
+        """Yield pods that should go, together or not at all. The cluster changes between one and the next."""
+        for listed in self.in_order(self.wanted()):
+            if (pod := self.scope.latest(listed)) and self.wants(pod):
+                yield (pod,)
+
+    def count(self) -> int:
+        return len(self.wanted())
+
+    def idle_reason(self) -> str | None:
+        """Return why nothing is nominated, if that is not because all is well."""
+        return None
+
+    def obstacle(self, pod: Pod) -> str | None:
+        """Return why a nominated pod may not go."""
+        return self.evictor.refusal(pod)
+
+    def costs(self, pod: Pod) -> list[Array]:
+        """For each measure that the pod bears on, return what it would be, up to a constant, with the pod on a row."""
+        return []
+
+    def helped(self, pod: Pod, replacement: Pod, source: int) -> Mask:
+        """Return the rows on which the replacement makes one measure better and none worse."""
+        costs = self.costs(replacement)
+        better = np.zeros(self.nodes.size, dtype=np.bool_)
+        for cost in costs:
+            better |= cheaper(cost, source)
+        worse = _dearer(costs, source)
+        return better if worse is None else better & ~worse
+
+    def harmed(self, pod: Pod, replacement: Pod, source: int) -> Mask | None:
+        """Return the rows on which another plugin's move would make a measure worse, or None for none."""
+        return _dearer(self.costs(replacement), source) if self.args.covers(replacement) else None
+
+    def moved(self, pod: Pod, replacement: Pod | None) -> None:
+        """Note a move that has been made. What this changes must take part in the journal."""
+
+
+def cheaper(cost: Array, source: int) -> Mask:
+    return cost < cost[source] - _NOISE  # type: ignore[no-any-return]
+
+
+def _dearer(costs: list[Array], source: int) -> Mask | None:
+    worse = None
+    for cost in costs:
+        above = cost > cost[source] + _NOISE
+        worse = above if worse is None else worse | above
+    return worse

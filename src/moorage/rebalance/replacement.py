@@ -1,0 +1,131 @@
+"""Learning what would replace a pod, by evicting it in a trial and watching the controllers."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from moorage.api.meta import Object, OwnerReference
+from moorage.api.pod import Pod
+from moorage.api.problems import ApiError
+from moorage.rebalance.moves import Replacement, Stay
+from moorage.scheduler.attempt import Attempt
+from moorage.simulate.simulation import Simulation
+
+_INTERCHANGEABLE = ("ReplicaSet", "ReplicationController")
+_VOLUME_KINDS = ("PersistentVolumeClaim", "PersistentVolume")
+
+
+class NotReplaced(Stay):
+    """Nothing would take the pod's place."""
+
+
+class Unforeseeable(Stay):
+    """What would become of the replacement is not modelled."""
+
+
+def replaces(new: Pod, old: Pod) -> bool:
+    """Whether a pod that has appeared since `old` was evicted can be its replacement."""
+    mine, theirs = new.metadata.controller, old.metadata.controller
+    if (
+        mine is None
+        or theirs is None
+        or (new.namespace, mine.kind, mine.name) != (old.namespace, theirs.kind, theirs.name)
+    ):
+        return False
+    return mine.kind != "StatefulSet" or new.name == old.name
+
+
+class Aftermath:
+    """What followed from one eviction in a simulation."""
+
+    def __init__(self, pod: Pod) -> None:
+        self._pod = pod
+        self.created: list[Pod] = []  # the candidates for its replacement, as they were created
+        self.volumes: dict[tuple[str, str], Object] = {}  # as they were before the first of those got a node
+        self.removed: list[Pod] = []  # other pods
+        self.attempts: list[Attempt] = []
+        self._bound = False
+
+    def observe(self, old: Any, new: Any) -> None:
+        if not isinstance(old or new, Pod):
+            if new is not None and new.kind in _VOLUME_KINDS and not self._bound:
+                self.volumes[new.kind, new.key] = new
+        elif new is None:
+            if old.metadata.uid != self._pod.metadata.uid:
+                self.removed.append(old)
+        elif old is None:
+            if replaces(new, self._pod):
+                self.created.append(new)
+        elif self.created and new.key == self.created[0].key and new.node_name:
+            self._bound = True
+
+
+@contextmanager
+def _watched(simulation: Simulation, aftermath: Aftermath) -> Iterator[None]:
+    simulation.cluster.observers.append(aftermath.observe)
+    simulation.on_attempt.append(aftermath.attempts.append)
+    try:
+        yield
+    finally:
+        simulation.cluster.observers.remove(aftermath.observe)
+        simulation.on_attempt.pop()
+
+
+def play_out(simulation: Simulation, pod: Pod, grace_s: int | None) -> Aftermath:
+    """Evict the pod and let the cluster come to rest. Raises Stay if the Eviction API refuses."""
+    aftermath = Aftermath(pod)
+    with _watched(simulation, aftermath):
+        try:
+            simulation.evict(pod, grace_s)
+        except ApiError as error:
+            raise Stay("; ".join(error.causes) or error.message) from None
+        simulation.run_to_rest()
+    return aftermath
+
+
+class Replacements:
+    def __init__(self, simulation: Simulation, grace_s: int | None) -> None:
+        self._simulation, self._grace_s = simulation, grace_s
+        self._typical: dict[tuple[str, OwnerReference | None], Replacement] = {}
+
+    def of(self, pod: Pod) -> Replacement:
+        """Raises Stay, as NotReplaced or Unforeseeable where those fit."""
+        key = pod.namespace, pod.metadata.controller
+        if key in self._typical:
+            return self._typical[key]
+        owner = self._simulation.owner_of(pod)
+        if owner is None:
+            raise NotReplaced("nothing would replace it")
+        if owner.state == "unknown":
+            raise Unforeseeable(f"cannot tell whether {owner} would replace it")
+        if doubt := self._simulation.gaps.about(pod):
+            raise Unforeseeable(f"cannot tell where it would go: {doubt}")
+        with self._simulation.trial():
+            replacement = self._rehearse(pod, str(owner))
+        if replacement.typical:
+            self._typical[key] = replacement
+        return replacement
+
+    def _rehearse(self, pod: Pod, owner: str) -> Replacement:
+        simulation = self._simulation
+        aftermath = play_out(simulation, pod, self._grace_s)
+        reference = pod.metadata.controller
+        assert reference is not None
+        if not aftermath.created:
+            mine = f"{pod.namespace}/{reference.name}"
+            refused = next((refusal.message for refusal in simulation.refused if refusal.key == mine), None)
+            raise NotReplaced(
+                f"its replacement would be refused: {refused}" if refused else f"{owner} would not replace it"
+            )
+        new = aftermath.created[0]
+        if any(replaces(other, pod) for other in aftermath.removed):
+            raise Stay(f"{owner} would remove other pods too, as it is rolling out or scaling down")
+        attempt = next((attempt for attempt in aftermath.attempts if attempt.pod.key == new.key), None)
+        if attempt is None and not new.node_name:  # it is gated, or another scheduler's
+            attempt = simulation.scheduler.judge(new)
+            raise Unforeseeable(f"cannot tell where it would go: {attempt.message}")
+        if attempt and (doubt := attempt.unknown or attempt.error):
+            raise Unforeseeable(f"cannot tell where it would go: {doubt}")
+        plain = reference.kind in _INTERCHANGEABLE and not new.spec.storage and not new.node_name
+        typical = plain and len(aftermath.created) == 1 and not aftermath.removed
+        return Replacement(new, tuple(aftermath.volumes.values()), typical)

@@ -1,0 +1,42 @@
+from moorage.api.affinity import NO_AFFINITY
+from moorage.api.pod import Pod
+from moorage.cluster.arrays import Array, Vector
+from moorage.cluster.terms import Term, terms_of
+from moorage.rebalance.arguments import SelectingArgs
+from moorage.rebalance.goal import Goal
+from moorage.scheduler.plugins.inter_pod_affinity import InterPodAffinity
+
+
+class RemovePodsViolatingInterPodAntiAffinity(Goal):
+    """No pod shares a domain with one that its required anti-affinity selects."""
+
+    Args, measure = SelectingArgs, "pods against their anti-affinity"
+    harm = "break its anti-affinity"
+
+    def setup(self) -> None:
+        self._plugin = InterPodAffinity(self.cluster)
+
+    def _terms(self, pod: Pod) -> tuple[Term, ...]:
+        return () if pod.spec.affinity is NO_AFFINITY else terms_of(pod.spec.affinity, pod.namespace).anti_affinity
+
+    def _selected(self, term: Term) -> Vector:
+        """Return the pods that the term selects in each domain."""
+        counts = self.cluster.index.counts(self._plugin.query(term))
+        return self.cluster.dense.per_domain(counts, self.nodes.domains(term.topology_key))
+
+    def wants(self, pod: Pod) -> bool:
+        for term in self._terms(pod):
+            domains, row = self.nodes.domains(term.topology_key), self.nodes.row_of[pod.node_name]
+            if not pod.finished and domains.member[row]:
+                itself = self._plugin.query(term).selects_pod(pod)
+                if self._selected(term)[domains.codes[row]] > itself:
+                    return True
+        return False
+
+    def costs(self, pod: Pod) -> list[Array]:
+        clashes = None
+        for term in self._terms(pod):
+            domains = self.nodes.domains(term.topology_key)
+            more = self._selected(term).take(domains.codes) * domains.member
+            clashes = more if clashes is None else clashes + more
+        return [] if clashes is None else [clashes]

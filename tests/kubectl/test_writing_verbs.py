@@ -45,6 +45,7 @@ def test_every_verb_has_help(name):
         ("aply -f x", 'did you mean "apply"?'),
         ("create secret generic x", "apply -f"),
         ("--context=production delete pods --all", "unknown flag: --context"),
+        ("annotate node a a=\udcff", "not valid UTF-8"),
         ("advance soon", 'invalid duration "soon"'),
         ("advance 90", 'invalid duration "90"'),
         ("advance 400d", "at most 366 days"),

@@ -5,6 +5,7 @@ import stat
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from builders import configuration, node, obj, pod, workload, write
@@ -110,6 +111,19 @@ def test_objects_come_back_as_they_were(stored):
     assert again["Pod", "default/lone"]["spec"]["dnsPolicy"] == "Default"
 
 
+def test_a_file_of_format_1_opens_and_carries_on(path):
+    path.parent.mkdir()
+    execute(path, Path(__file__).with_name("store_version_1.sql").read_text())
+
+    assert sim("get pods --no-headers").out.split() == ["web-npt8m", "1/1", "Running", "0", "10s"]
+    assert "Started container main" in sim("get events").out
+    assert store.read().gaps.budgets
+    sim("advance 49s")
+    assert placed("web") == {"a": 1}
+    sim("advance 1s")
+    assert placed("web") == {None: 1}
+
+
 def test_only_changed_objects_are_written(stored):
     execute(
         stored,
@@ -147,6 +161,7 @@ def test_what_a_dump_lacked_is_remembered(tmp_path):
 
     assert simulation.gaps.budgets
     assert [warning.code for warning in simulation.warnings] == ["missing-budgets"]
+    assert "the dump has no PodDisruptionBudgets" in sim("drain a --force").err
 
 
 def test_an_exception_stores_nothing(stored):

@@ -90,6 +90,8 @@ def drain(
     nodes = select_nodes(session, names, selector, "drain")
     if session.exit_code:
         return
+    for problem in session.simulation.warnings:  # what the dump lacked that the cluster was made from
+        session.warn(problem)
     _cordon_all(session, nodes, True)
     session.simulation.settle()
     left = []

@@ -104,6 +104,8 @@ def run(words: Sequence[str], more_verbs: Mapping[str, str]) -> int:
     session = Session(sys.stdout, sys.stderr)
     root = VerbGroup("sim", {**more_verbs, **VERBS}, "Run kubectl's verbs on a stored, simulated cluster.")
     try:
+        if any("\ud800" <= character <= "\udfff" for word in words for character in word):
+            raise click.ClickException("the command line is not valid UTF-8")
         with root.make_context("moorage sim", list(words), obj=session) as context:
             root.invoke(context)
     except click.exceptions.Exit as end:

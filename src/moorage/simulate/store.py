@@ -22,7 +22,7 @@ from moorage.api.pod import Pod
 from moorage.api.problems import InputError, Location, Problem
 from moorage.manifests.reader import Reading, manifest_of
 from moorage.scheduler.config import Configuration, parse_configuration
-from moorage.simulate.gaps import SNAPSHOT_FORMAT, Gaps, SnapshotHeader
+from moorage.simulate.gaps import SNAPSHOT_FORMAT, SnapshotHeader
 from moorage.simulate.simulation import Simulation
 
 FORMAT_VERSION = 1
@@ -107,7 +107,7 @@ def create(simulation: Simulation, path: Path | None = None, *, force: bool = Fa
             raise _refusal(path, "exists", "a simulated cluster is stored here already", hint)
         _clear(database, path)
         lasting = [(w.code, w.message) for w in simulation.warnings if w.code in _ABOUT_THE_DUMP]
-        _save(database, simulation, {}, {"gaps": simulation.gaps, "warnings": lasting})
+        _save(database, simulation, {}, {"warnings": lasting})
 
 
 def reset(path: Path | None = None) -> None:
@@ -224,7 +224,6 @@ def _restore(
             seed=settings["seed"] if seed is None else seed,
             detailed=detailed,
         )
-        simulation.gaps = msgspec.convert(settings.get("gaps", {}), Gaps)
         simulation.warnings += [Problem(code, message) for code, message in settings.get("warnings", ())]
     if not detailed:
         simulation.warnings += unmodelled(simulation)

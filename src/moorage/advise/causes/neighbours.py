@@ -1,0 +1,303 @@
+"""Rules about other pods: spreading, affinity and anti-affinity."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from moorage.advise.causes.obstacle import Obstacle, Scene, domain_noun, pods_matching
+from moorage.api.pod import Pod
+from moorage.api.templates import HASH_LABEL
+from moorage.api.text import counted, listed
+from moorage.cluster.arrays import ALL_ROWS, Mask, Vector
+from moorage.cluster.counts import Counts
+from moorage.cluster.pods import PodQuery
+from moorage.cluster.terms import Rule, Term
+from moorage.scheduler.filtering import Refused
+from moorage.scheduler.plugins.inter_pod_affinity import InterPodAffinity
+from moorage.scheduler.plugins.pod_topology_spread import PodTopologySpread, Spread
+from moorage.simulate.owners import deployment_name
+
+
+def outgoing_pods(pods: Iterable[Pod], pod: Pod) -> list[Pod]:
+    """Return those of the pods that run another revision of this pod's Deployment."""
+
+    def deployment(member: Pod) -> tuple[str, str | None]:
+        owner = member.metadata.controller
+        return member.namespace, owner and deployment_name(owner.name, member.labels)
+
+    own, revision = deployment(pod), pod.labels.get(HASH_LABEL)
+    if own[1] is None:
+        return []
+    return [p for p in pods if p.node_name and p.labels.get(HASH_LABEL) != revision and deployment(p) == own]
+
+
+@dataclass(eq=False)
+class NoDomain(Obstacle):
+    key: str
+
+    @property
+    def subject(self) -> Hashable:
+        return self.key
+
+    def distance(self) -> float:
+        return 1.5
+
+    def on(self, row: int) -> str:
+        return f"lacks the label {self.key}, which its spread constraint needs"
+
+    def on_many(self) -> str:
+        return f"lack the label {self.key}, which its spread constraint needs"
+
+
+@dataclass(eq=False)
+class Skewed(Obstacle):
+    spread: Spread
+    counts: Vector  # by domain
+
+    eviction_helps = True
+
+    @property
+    def subject(self) -> Hashable:
+        return self.spread.constraint
+
+    @property
+    def domain_count(self) -> int:
+        return int(np.count_nonzero(self.spread.eligible.occupied))
+
+    @property
+    def too_few_domains(self) -> bool:
+        return self.domain_count < (self.spread.constraint.min_domains or 1)
+
+    @property
+    def _least(self) -> int:
+        return 0 if self.too_few_domains else int(self.counts[self.spread.eligible.occupied].min())
+
+    @property
+    def _noun(self) -> str:
+        return domain_noun(self.spread.constraint.topology_key)
+
+    def _here(self, row: int) -> int:
+        return int(self.counts[self.spread.domains.codes[row]]) + self.spread.selects_itself
+
+    def skew(self, row: int) -> int:
+        return self._here(row) - self._least
+
+    def on(self, row: int) -> str:
+        domains = self.spread.domains
+        where = "" if domains.one_row_each else f" in {domains.values[domains.codes[row]]}"
+        pods = f"{counted(self._here(row), 'pod')} of {pods_matching(self.spread.selector)}{where}"
+        return f"would make {pods} against {self._least}, over maxSkew {self.spread.constraint.max_skew}"
+
+    def on_many(self) -> str:
+        return f"would break its {self._noun} spread (maxSkew {self.spread.constraint.max_skew})"
+
+    def root_cause(self) -> str | None:
+        constraint = self.spread.constraint
+        if self.too_few_domains:
+            return (
+                f"its {self._noun} spread has minDomains {constraint.min_domains} but finds only {self.domain_count}, "
+                f"so no {self._noun} may hold more than {counted(constraint.max_skew, 'matching pod')}"
+            )
+        lowest = self.spread.eligible.expand(self.spread.eligible.occupied & (self.counts == self._least))
+        if reason := self._unusable(lowest):
+            held = counted(self._least, "matching pod")
+            rule = f"its {self._noun} spread (maxSkew {constraint.max_skew})"
+            return f"{rule} sends it to a {self._noun} with {held}, {reason}"
+        return None
+
+    def _unusable(self, rows: Mask) -> str | None:
+        if not rows.any():
+            return None
+        row = self.scene.first_row(rows)
+        other = next((o for o in self.scene.obstacles_on(row) if o is not self), None)
+        return other and f"which it cannot use: {self.node(row).name} {other.on(row)}"
+
+    def notes(self, among: Mask, nearest: int) -> Iterator[str]:
+        spread = self.spread
+        occupied = np.flatnonzero(spread.eligible.occupied).tolist()
+        held = sorted((int(self.counts[code]), spread.eligible.values[code]) for code in occupied)
+        if held:
+            shares = listed([f"{count} in {value}" for count, value in held], 5)
+            yield f"Pods of {pods_matching(spread.selector)} by {self._noun}: {shares}."
+        left_out = spread.domains.expand(spread.domains.occupied & ~spread.eligible.occupied)
+        if self.too_few_domains and (reason := self._unusable(left_out)):
+            value = spread.domains.values[spread.domains.codes[self.scene.first_row(left_out)]]
+            yield f"It does not count {value}, {reason}."
+
+
+@dataclass(eq=False)
+class _NearPods(Obstacle):
+    term: Term
+
+    @property
+    def subject(self) -> Hashable:
+        return self.term
+
+    @property
+    def _noun(self) -> str:
+        return domain_noun(self.term.topology_key)
+
+    def pods(self) -> list[Pod]:
+        raise NotImplementedError
+
+    @cached_property
+    def _by_domain(self) -> dict[int, list[Pod]]:
+        codes = self.scene.nodes.domains(self.term.topology_key).code_list
+        found: dict[int, list[Pod]] = {}
+        for pod in sorted(self.pods(), key=lambda pod: pod.key):
+            if (row := self.scene.cluster.index.row_of(pod)) is not None:
+                found.setdefault(codes[row], []).append(pod)
+        return found
+
+    def near(self, among: Mask) -> list[Pod]:
+        """Return the pods in question that share a domain with one of these nodes."""
+        codes = np.unique(self.scene.nodes.domains(self.term.topology_key).codes[among])
+        return [pod for code in codes.tolist() for pod in self._by_domain.get(code, ())]
+
+    def _has(self, row: int) -> str:
+        names = self.scene.pod_names(self.near(self.scene.nodes.mask_of([row]))) or "a nominated pod"
+        return f"runs {names}" if self._noun == "node" else f"shares its {self._noun} with {names}"
+
+
+@dataclass(eq=False)
+class Avoided(_NearPods):
+    """One term of the pod's own required anti-affinity."""
+
+    query: PodQuery
+
+    eviction_helps = True
+
+    def pods(self) -> list[Pod]:
+        return list(self.scene.cluster.index.select(self.query))
+
+    @property
+    def _rule(self) -> str:
+        return f"its anti-affinity to {pods_matching(self.term.selector)}"
+
+    def on(self, row: int) -> str:
+        return f"{self._has(row)}, against {self._rule}"
+
+    def on_many(self) -> str:
+        return f"are ruled out by {self._rule}"
+
+    def overall(self, among: Mask) -> str:
+        pods = self.near(among)
+        if not pods or np.count_nonzero(among) == 1:
+            return super().overall(among)
+        old = outgoing_pods(pods, self.scene.pod) == pods
+        names = f"{'the old replicas ' if old else ''}{self.scene.pod_names(pods)}"
+        return f"{self._rule} needs a {self._noun} without such a pod, and each has one: {names}"
+
+
+@dataclass(eq=False)
+class Repelled(_NearPods):
+    """Other pods' required anti-affinity."""
+
+    plugin: InterPodAffinity
+    rule: Rule
+    counts: Counts
+
+    eviction_helps = True
+
+    def pods(self) -> list[Pod]:
+        residents = (pod for row in self.counts.rows for pod in self.scene.residents(row))
+        return [pod for pod in residents if self.rule in self.plugin.repulsions(pod, self.scene.pod)]
+
+    @property
+    def _rule(self) -> str:
+        return f"anti-affinity to {pods_matching(self.term.selector)}"
+
+    def on(self, row: int) -> str:
+        return f"{self._has(row)}, whose {self._rule} matches this pod"
+
+    def on_many(self) -> str:
+        return f"are ruled out by other pods' {self._rule}"
+
+    def overall(self, among: Mask) -> str:
+        if not (pods := self.near(among)) or np.count_nonzero(among) == 1:
+            return super().overall(among)
+        return (
+            f"the {self._rule} of {self.scene.pod_names(pods)} matches this pod, and keeps it out of each {self._noun}"
+        )
+
+
+@dataclass(eq=False)
+class Unaccompanied(Obstacle):
+    """Required pod affinity. Its terms are one rule: the same pod must match them all."""
+
+    terms: tuple[Term, ...]
+    query: PodQuery
+
+    def distance(self) -> float:
+        return 1.5
+
+    @property
+    def _wanted(self) -> str:
+        nouns = " and ".join(dict.fromkeys(domain_noun(term.topology_key) for term in self.terms))
+        return f"a pod of {pods_matching(self.query.selector)} in the same {nouns}"
+
+    def missing_keys(self, row: int) -> list[str]:
+        return [term.topology_key for term in self.terms if term.topology_key not in self.node(row).labels]
+
+    def on(self, row: int) -> str:
+        if keys := self.missing_keys(row):
+            return f"lacks the label {keys[0]}, which its pod affinity needs"
+        return f"lacks what its pod affinity needs: {self._wanted}"
+
+    def on_many(self) -> str:
+        return f"lack what its pod affinity needs ({self._wanted})"
+
+    def overall(self, among: Mask) -> str:
+        for term in self.terms:
+            if not self.scene.nodes.domains(term.topology_key).size:
+                return f"its pod affinity uses the topologyKey {term.topology_key}, a label that no node has"
+        if self.scene.cluster.index.counts(self.query).rows:
+            return super().overall(among)
+        return f"its pod affinity needs {self._wanted}, and no such pod is on any node"
+
+    def elsewhere(self) -> list[Pod]:
+        """Return the placed pods that would match, were they not in another namespace."""
+        anywhere = self.scene.cluster.index.select(self.query._replace(namespaces=None))
+        return [pod for pod in anywhere if pod.node_name and pod.active and not self.query.selects(pod.group)]
+
+    def notes(self, among: Mask, nearest: int) -> Iterator[str]:
+        scene = self.scene
+        matching = [pod for pod in scene.cluster.index.select(self.query) if pod.key != scene.pod.key and pod.active]
+        if placed := sorted({pod.node_name for pod in matching if pod.node_name}):
+            yield f"The pods that it wants to be near are on {listed(placed)}."
+        elif matching:
+            yield f"It waits for {scene.pod_names(matching)}, also Pending."
+        elif others := self.elsewhere():
+            yield f"The affinity does not cover the namespace of {scene.pod_names(others)}."
+
+
+def spreading(scene: Scene, refused: Refused) -> Iterator[Obstacle]:
+    plugin, state = refused.plugin, refused.state
+    assert isinstance(plugin, PodTopologySpread)
+    for index, spread in enumerate(state.spreads):
+        alone = state._replace(spreads=(spread,), changes=state.changes[index : index + 1])
+        mask = refused.mask & (plugin.filter(alone, ALL_ROWS) != 0)
+        yield NoDomain(scene, mask & ~spread.domains.member, spread.constraint.topology_key)
+        yield Skewed(scene, mask & spread.domains.member, spread, plugin.counts(spread).copy())
+
+
+def affinities(scene: Scene, refused: Refused) -> Iterator[Obstacle]:
+    plugin, state = refused.plugin, refused.state
+    assert isinstance(plugin, InterPodAffinity)
+
+    def failing(
+        affinity: tuple[Term, ...] = (), apart: tuple[Term, ...] = (), others: dict[Rule, Counts] | None = None
+    ) -> Mask:
+        terms = state.terms._replace(affinity=affinity, anti_affinity=apart)
+        codes = plugin.filter(state._replace(terms=terms, repelled_by=others or {}), ALL_ROWS)
+        return refused.mask & codes.astype(np.bool_)
+
+    if terms := state.terms.affinity:
+        yield Unaccompanied(scene, failing(affinity=terms), terms, plugin.query(*terms))
+    for term in state.terms.anti_affinity:
+        yield Avoided(scene, failing(apart=(term,)), term, plugin.query(term))
+    for rule in sorted(state.repelled_by, key=lambda rule: (str(rule.term.selector), rule.term.topology_key)):
+        counts = state.repelled_by[rule]
+        yield Repelled(scene, failing(others={rule: counts}), rule.term, plugin, rule, counts)

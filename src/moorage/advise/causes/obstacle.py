@@ -1,0 +1,175 @@
+"""One rule that keeps a pod off some nodes. Which nodes is always the plugin's own verdict."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import ClassVar
+
+import numpy as np
+
+from moorage.api.meta import HOSTNAME, ZONE
+from moorage.api.node import Node
+from moorage.api.pod import Pod
+from moorage.api.selectors import EVERYTHING, NOTHING, Selector
+from moorage.api.text import listed
+from moorage.cluster.arrays import Mask, Vector
+from moorage.scheduler.filtering import Filters, Refused
+from moorage.scheduler.plugin import PluginError
+from moorage.simulate.simulation import Simulation
+
+
+class Stage(IntEnum):
+    """The order in which rules narrow down the nodes that a pod is meant for."""
+
+    ANYWHERE = 0  # the pod is refused before any node is looked at
+    SELECTION = 1
+    VOLUMES = 2
+    TAINTS = 3
+    STATE = 4  # the node is meant for the pod, but cannot take it now
+
+
+class Scene:
+    """A pod that has no node, in the cluster as it is. It is valid until the cluster changes."""
+
+    def __init__(self, simulation: Simulation, pod: Pod) -> None:
+        self.simulation, self.pod = simulation, pod
+        self.cluster, self.nodes = simulation.cluster, simulation.cluster.nodes
+        self.obstacles: list[Obstacle] = []
+
+    def obstacles_on(self, row: int) -> list["Obstacle"]:
+        return [obstacle for obstacle in self.obstacles if obstacle.mask[row]]
+
+    def residents(self, row: int) -> list[Pod]:
+        on_node = self.cluster.pods_on(self.nodes.node(row).name)
+        return sorted((pod for pod in on_node if not pod.finished), key=lambda pod: pod.key)
+
+    def first_row(self, mask: Mask) -> int:
+        by_name = self.nodes.rows_by_name
+        return int(by_name[mask[by_name].argmax()])
+
+    def node_names(self, mask: Mask) -> str:
+        return listed(self.nodes.names(mask))
+
+    def name_of(self, other: Pod) -> str:
+        name = other.name if other.namespace == self.pod.namespace else other.key
+        return f"{name} (terminating)" if other.terminating else name
+
+    def pod_names(self, pods: Iterable[Pod]) -> str:
+        return listed(sorted(map(self.name_of, pods)))
+
+    def every(self, mask: Mask) -> str:
+        """The subject of a sentence about all the nodes that are left."""
+        count = int(np.count_nonzero(mask))
+        if count < len(self.nodes):
+            return "both" if count == 2 else "all of them"
+        return "both nodes" if count == 2 else f"all {count:,} nodes"
+
+
+@dataclass(eq=False)
+class Obstacle:
+    scene: Scene
+    mask: Mask
+
+    stage: ClassVar[Stage] = Stage.STATE
+    eviction_helps: ClassVar[bool] = False
+
+    @property
+    def subject(self) -> Hashable:
+        """Obstacles of one type with the same subject are one."""
+        return None
+
+    def node(self, row: int) -> Node:
+        return self.scene.nodes.node(row)
+
+    def distance(self) -> Vector | float:
+        """Roughly how much must change on each node."""
+        return 1.0 if self.stage == Stage.STATE else 2.5
+
+    def on(self, row: int) -> str:
+        """What is wrong, with one node as the subject: "is cordoned"."""
+        raise NotImplementedError
+
+    def on_many(self) -> str:
+        """The same with several: "are cordoned"."""
+        raise NotImplementedError
+
+    def overall(self, among: Mask) -> str:
+        """A whole clause, for when this alone rules out all these nodes."""
+        if np.count_nonzero(among) == 1:
+            row = int(among.argmax())
+            return f"node {self.node(row).name} {self.on(row)}"
+        return f"{self.scene.every(among)} {self.on_many()}"
+
+    def root_cause(self) -> str | None:
+        """A whole clause, if this rule also accounts for the nodes that it lets pass."""
+        return None
+
+    def scope(self) -> str:
+        """What the nodes that pass are picked by, before the STATE stage: "its nodeSelector disk=ssd"."""
+        raise NotImplementedError
+
+    def notes(self, among: Mask, nearest: int) -> Iterator[str]:
+        """Sentences that add to the cause."""
+        return iter(())
+
+
+@dataclass(eq=False)
+class Refusal(Obstacle):
+    """Any plugin's verdict, in its own words."""
+
+    refused: Refused
+
+    @property
+    def subject(self) -> Hashable:
+        return self.refused.refusal.reasons
+
+    def on(self, row: int) -> str:
+        culprits = self._culprits(row)
+        return f"is {self._verdict}" + (f", because of {self.scene.pod_names(culprits)}" if culprits else "")
+
+    def on_many(self) -> str:
+        return f"are {self._verdict}"
+
+    @property
+    def _verdict(self) -> str:
+        return f"refused by {self.refused.plugin.name} ({', '.join(self.refused.refusal.reasons)})"
+
+    def _culprits(self, row: int) -> list[Pod]:
+        if not self.refused.refusal.resolvable:
+            return []
+        filters, rows = Filters([(self.refused.plugin, self.refused.state)]), np.array([row], dtype=np.intp)
+        try:
+            return [pod for pod in self.scene.residents(row) if filters.adjusted([pod], rows, -1).passing(rows)[0]]
+        except PluginError:
+            return []
+
+
+@dataclass(eq=False)
+class Rejection(Obstacle):
+    """A PreFilter's reason, which holds for every node."""
+
+    reason: str
+
+    stage = Stage.ANYWHERE
+
+    @property
+    def subject(self) -> Hashable:
+        return self.reason
+
+    def on(self, row: int) -> str:
+        return f"is not tried: {self.overall(self.mask)}"
+
+    def overall(self, among: Mask) -> str:
+        return self.reason
+
+
+def domain_noun(topology_key: str) -> str:
+    return {HOSTNAME: "node", ZONE: "zone"}.get(topology_key, topology_key)
+
+
+def pods_matching(selector: Selector) -> str:
+    return {EVERYTHING: "any pod", NOTHING: "no pod"}.get(selector) or str(selector)
+
+
+def sentence(clause: str) -> str:
+    return f"{clause[:1].upper()}{clause[1:].removesuffix('.')}."

@@ -1,0 +1,98 @@
+"""What a fix does for the whole workload, found by letting the controllers act on it."""
+
+from typing import NamedTuple
+
+from moorage.advise.causes.neighbours import outgoing_pods
+from moorage.advise.fixes.commands import Rewrite, patch_command, pending_replicas
+from moorage.advise.fixes.documents import as_written
+from moorage.advise.fixes.trial import Change, carry_out
+from moorage.advise.why_answer import Fix
+from moorage.api.canonical import ensure
+from moorage.api.pod import Pod
+from moorage.api.problems import ApiError
+from moorage.api.text import counted
+from moorage.api.workloads import Deployment, DeploymentSpec
+from moorage.simulate.owners import Owner
+from moorage.simulate.simulation import Simulation
+
+
+def _run_alone(simulation: Simulation, owner: Owner, others: list[str]) -> list[Pod]:
+    """Run to rest with other Pending pods out of the queue, and return the workload's active pods."""
+    for key in others:
+        simulation.scheduler.queue.discard(key)
+    simulation.run_to_rest()
+    return [pod for pod in simulation.pods_of(owner) if pod.active]
+
+
+def _other_waiting(simulation: Simulation, own: list[Pod]) -> list[str]:
+    queue, keys = simulation.scheduler.queue, {pod.key for pod in own}
+    return [key for key in (*queue.active, *queue.parked) if key not in keys]
+
+
+def left_pending(simulation: Simulation, pod: Pod, change: Change, rewrite: Rewrite | None) -> int | None:
+    """Return how many of the workload's pods are Pending once the commands have had their effect."""
+    owner, waiting = simulation.owner_of(pod), pending_replicas(simulation, pod)
+    if owner is None or owner.state == "unknown":
+        return None
+    others = _other_waiting(simulation, waiting)
+    with simulation.trial():
+        try:
+            if rewrite and rewrite.workload:
+                carry_out(simulation, change, [])
+                simulation.server.update(rewrite.workload)
+                for old in rewrite.deleted:
+                    simulation.server.delete(old)
+            else:
+                carry_out(simulation, change, change.own(waiting))
+        except ApiError:
+            return None
+        return sum(not found.node_name for found in _run_alone(simulation, owner, others))
+
+
+def _blocked_by_old_pods(simulation: Simulation, pod: Pod) -> tuple[Owner, int] | None:
+    """Return the Deployment and its replicas, if the pod would fit but for those that it is to replace."""
+    owner = simulation.owner_of(pod)
+    placed = [found for found in simulation.pods_of(owner) if found.active and found.node_name] if owner else []
+    if owner is None or not (old := outgoing_pods(placed, pod)):
+        return None
+    with simulation.trial():
+        for found in old:
+            simulation.cluster.remove(found)
+        return (owner, len(placed)) if simulation.scheduler.judge(pod).node else None
+
+
+class Deadlock(NamedTuple):
+    reason: str
+    remedy: Fix | str  # advice, if it cannot be tested
+
+
+def deadlock(simulation: Simulation, pod: Pod, *, can_test: bool) -> Deadlock | None:
+    """Recognise a rollout that waits on itself."""
+    if (blocked := _blocked_by_old_pods(simulation, pod)) is None:
+        return None
+    owner, replicas = blocked
+    deployment = simulation.cluster.find(Deployment, owner.key)
+    spec = deployment.spec if deployment else DeploymentSpec(replicas=replicas)
+    given, room = spec.strategy.rolling_update.max_unavailable, spec.max_unavailable + 1
+    setting = "by default, maxUnavailable 25%" if given is None else f"maxUnavailable {given}"
+    rounding = f" of {spec.replicas} rounds down to {room - 1}" if not isinstance(given, int) else " allows no more"
+    reason = f"The rollout waits on itself: {setting}{rounding}, so no old pod may go before this one runs."
+    patch = {"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": room}}}}
+    command = patch_command(owner.kind, owner.namespace, owner.name, patch)
+    if deployment is None or not can_test:
+        return Deadlock(reason, f"Set maxUnavailable: {room} on {owner}: {command}")
+    doc = as_written(deployment)
+    doc.pop("status", None)
+    ensure(ensure(doc["spec"], "strategy"), "rollingUpdate")["maxUnavailable"] = room
+    others = _other_waiting(simulation, pending_replicas(simulation, pod))
+    with simulation.trial():
+        try:
+            simulation.server.update(doc)
+        except ApiError:
+            return None
+        pods = {found.key: found.node_name for found in _run_alone(simulation, owner, others)}
+        if not (simulation.rollout_state(deployment).done and pods.get(pod.key)):
+            return None
+    cost = f"{counted(room, 'replica')} may be down during a rollout"
+    summary = f"Set maxUnavailable: {room} on {owner}"
+    return Deadlock(reason, Fix(summary, pods[pod.key], command, [doc], [], cost, reach="the rollout finishes"))

@@ -1,0 +1,45 @@
+"""One change that may help a pod. A fix is one, two or three of them."""
+
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+
+from moorage.advise.why_answer import Removal
+from moorage.api.meta import Document
+from moorage.api.pod import Pod
+
+# Changes a pod spec in place. It is also run on the owner's template, which may lack what admission added.
+Edit = Callable[[Document], object]
+
+
+class Harm(IntEnum):
+    """What orders fixes. The harms of a combination add up."""
+
+    CORRECTION = 10  # makes the rules say what was meant
+    SLIGHT = 20
+    SOME = 30
+    MARKED = 40
+    COSTLY = 50
+    RISKY = 60
+    GRAVE = 80
+    NEVER_FIRST = 1000
+
+
+@dataclass(frozen=True)
+class Step:
+    kind: str  # only the best of the fixes with the same kinds of step is offered
+    harm: int
+    summary: str  # an imperative clause
+    cost: str
+    edit: Edit | None = None  # to the pod's own spec
+    siblings: tuple[Pod, ...] = ()  # running pods of the same workload that need the edit too
+    apply: tuple[Document, ...] = ()
+    delete: tuple[Removal, ...] = ()
+    commands: tuple[str, ...] | None = ()  # for `apply` and `delete`; None if kubectl cannot do it
+    follows: tuple[Pod, ...] = ()  # the DaemonSet pods that come with a new node
+    node: str | None = None  # the node that it adds
+
+
+def kubectl(*words: str, namespace: str = "") -> str:
+    return shlex.join(["kubectl", *words, *(("-n", namespace) if namespace else ())])

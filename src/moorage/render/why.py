@@ -1,0 +1,168 @@
+"""`why` as text."""
+
+import textwrap
+
+from moorage.advise.causes.placement import ranking
+from moorage.advise.why_answer import Fix, Group, LikeNodes, PodAnswer, State, Why
+from moorage.api.text import counted, listed
+from moorage.render.text import Cell, Page, Style
+
+_WIDTH = 110
+_WIDE_HINT = "-o wide shows all"
+_SHOWN = 3  # of like nodes, scored nodes, fixes and groups, unless the output is wide
+_SHOWN_DETAILS = 5
+_SHOWN_CAUSES = 10
+_VERDICTS: dict[State, tuple[str, Style]] = {
+    "placed": ("{} goes to {node}", "good"),
+    "running": ("{} is on {node}", "good"),
+    "preempting": ("{} must preempt", "warning"),
+    "pending": ("{} stays Pending", "bad"),
+    "not-created": ("{} is never created", "bad"),
+    "unknown": ("Cannot tell where {} goes", "warning"),
+}
+
+
+def why_text(answer: Why, *, wide: bool = False) -> Page:
+    page, by_key = Page(), {pod.key: pod for pod in answer.pods}
+    placed = [pod for pod in answer.pods if pod.node]
+    if not answer.pods:
+        page.line(("No pod is Pending.", "good"), " Name a pod or a workload to see why it goes where it does.")
+    elif len(answer.groups) + len(placed) == 1:
+        group = answer.groups[0] if answer.groups else None
+        _in_full(page, by_key[group.pods[0]] if group else placed[0], group, wide)
+    elif wide:
+        _tally(page, answer, placed)
+        for group in answer.groups:
+            _in_full(page, by_key[group.pods[0]], group, wide)
+        for pod in placed:
+            _in_full(page, pod, None, wide)
+    else:
+        _tally(page, answer, placed)
+        _overview(page, answer.groups, by_key, placed)
+    return page
+
+
+def _paragraph(page: Page, text: str, indent: int = 0, style: Style = "plain", bullet: str = "") -> None:
+    # A command at the end stays on one line, so that it can be pasted.
+    text, marker, command = text.partition(": kubectl ")
+    lines = textwrap.wrap(
+        text + marker[:1], _WIDTH - indent - len(bullet), break_long_words=False, break_on_hyphens=False
+    )
+    for index, line in enumerate([*lines, *([f"kubectl {command}"] if command else [])]):
+        page.line(((" " * len(bullet) if index else bullet) + line, style), indent=indent)
+
+
+def _tally(page: Page, answer: Why, placed: list[PodAnswer]) -> None:
+    parts: list[Cell] = []
+    if waiting := sum(group.count for group in answer.groups):
+        parts.append((f"{counted(waiting, 'pod')} without a node, for {counted(len(answer.groups), 'cause')}. ", "bad"))
+    if placed:
+        parts.append((f"{counted(len(placed), 'pod')} would be placed.", "good"))
+    page.line(*parts)
+
+
+def _headline(page: Page, pod: PodAnswer, group: Group | None) -> None:
+    template, style = _VERDICTS[pod.state]
+    subject = "A pod" if pod.state == "not-created" and pod.workload else pod.key
+    more = f", and {group.count - 1:,} more for the same cause" if group and group.count > 1 else ""
+    workloads = listed(group.workloads, 2) if group else pod.workload
+    page.gap()
+    page.line((template.format(subject, node=pod.node) + more, style), (f" ({workloads})" if workloads else "", "dim"))
+
+
+def _overview(page: Page, groups: list[Group], by_key: dict[str, PodAnswer], placed: list[PodAnswer]) -> None:
+    for index, group in enumerate(groups[:_SHOWN_CAUSES]):
+        pod = by_key[group.pods[0]]
+        _headline(page, pod, group)
+        _paragraph(page, group.cause, 2)
+        if pod.fixes and index < _SHOWN:
+            _fix(page, pod.fixes[0], "Fix: ")
+    page.gap()
+    page.more(len(groups) - _SHOWN_CAUSES, _WIDE_HINT)
+    for pod in placed[:_SHOWN_CAUSES]:
+        page.line(f"{pod.key}: {pod.cause}")
+    page.more(len(placed) - _SHOWN_CAUSES, _WIDE_HINT)
+    page.gap()
+    page.line(("Name a pod or a workload for its nodes and all its fixes.", "dim"))
+
+
+def _in_full(page: Page, pod: PodAnswer, group: Group | None, wide: bool) -> None:
+    _headline(page, pod, group)
+    _paragraph(page, pod.cause, style="bold")
+    for detail in pod.details if wide else pod.details[:_SHOWN_DETAILS]:
+        _paragraph(page, detail)
+    if wide and group and len(group.pods) > 1:
+        _paragraph(page, f"Pods: {', '.join(group.pods)}")
+    if pod.node:
+        _scores(page, pod, wide)
+    elif pod.nearest:
+        _nearest(page, pod.nearest, wide)
+    if pod.fixes:
+        several = group is not None and (len(group.workloads) > 1 or (len(group.pods) > 1 and not pod.workload))
+        page.heading(f"Tested fixes{f' for {pod.workload or pod.key}' if several else ''}, the least harmful first")
+        for number, fix in enumerate(pod.fixes if wide else pod.fixes[:_SHOWN], 1):
+            _fix(page, fix, f"{number}. ")
+        page.more(0 if wide else len(pod.fixes) - _SHOWN, _WIDE_HINT, 2)
+    if pod.advice:
+        page.heading("Advice (not tested)")
+        for advice in pod.advice:
+            _paragraph(page, advice, 2, bullet="- ")
+    if pod.message and pod.message.startswith("0/"):
+        page.gap()
+        _paragraph(page, f"kube-scheduler says: {pod.message}", style="dim")
+
+
+def _fix(page: Page, fix: Fix, bullet: str) -> None:
+    reach = f", and {fix.reach}" if fix.reach else ""
+    _paragraph(page, f"{fix.summary}. The pod then goes to {fix.node}{reach}.", 2, bullet=bullet)
+    _paragraph(page, f"Cost: {fix.cost}.", 2 + len(bullet), "dim")
+    for line in (fix.command or "").splitlines():
+        page.line(line, indent=2 + len(bullet))
+
+
+def _nearest(page: Page, groups: list[LikeNodes], wide: bool) -> None:
+    own = [group for group in groups if not group.foreign]
+    shown = groups if wide else own[:_SHOWN]
+    rows: list[list[Cell]] = []
+    for group in shown:
+        rows += [["" if index else group.names[0], problem] for index, problem in enumerate(group.problems)]
+        if others := group.names[1:]:
+            verb = "fails" if len(others) == 1 else "fail"
+            rows.append(["", (f"{listed(others, len(others) if wide else _SHOWN)} {verb} in the same way", "dim")])
+    page.heading("Nearest nodes")
+    page.table((), rows, 2)
+    if not wide:
+        page.more(sum(len(group.names) for group in own[_SHOWN:]), _WIDE_HINT, 2)
+        if foreign := sum(len(group.names) for group in groups if group.foreign):
+            page.line(
+                (f"Left out: {counted(foreign, 'node')} that it was never meant for ({_WIDE_HINT})", "dim"), indent=2
+            )
+
+
+def _scores(page: Page, pod: PodAnswer, wide: bool) -> None:
+    ranked = [verdict for verdict in ranking(pod.nodes, pod.node) if verdict.scores]
+    if ranked:
+        shown = ranked[:_SHOWN] + [verdict for verdict in ranked[_SHOWN:] if verdict.name == pod.node]
+        plugins, tied = list(ranked[0].scores), sum(verdict.total == ranked[0].total for verdict in ranked)
+        totals: dict[str, Cell] = {
+            v.name: (f"{v.total}{' (tie)' if tied > 1 and v.total == ranked[0].total else ''}", "bold") for v in ranked
+        }
+        page.gap()
+        if wide:
+            rows: list[list[Cell]] = [[v.name, totals[v.name], *(v.scores[p] for p in plugins)] for v in ranked]
+            page.table(["NODE", "TOTAL", *plugins], rows, 2)
+        else:
+            rows = [[plugin, *(verdict.scores[plugin] for verdict in shown)] for plugin in plugins]
+            rows.append([("Total", "bold"), *(totals[verdict.name] for verdict in shown)])
+            page.table(["PLUGIN", *(verdict.name for verdict in shown)], rows, 2)
+            page.more(len(ranked) - len(shown), f"nodes that fit; {_WIDE_HINT}", 2)
+    refused: dict[tuple[str, ...], list[str]] = {}
+    for verdict in pod.nodes:
+        if not verdict.feasible:
+            refused.setdefault(tuple(verdict.reasons), []).append(verdict.name)
+    if refused:
+        page.heading("Nodes that do not fit")
+        alike = sorted(refused.items(), key=lambda item: -len(item[1]))
+        kept = alike if wide else alike[:_SHOWN]
+        page.table((), ([listed(names, len(names) if wide else 2), ", ".join(why)] for why, names in kept), 2)
+        page.more(sum(len(names) for _, names in alike[len(kept) :]), _WIDE_HINT, 2)

@@ -44,7 +44,7 @@ def why(
 ) -> Why:
     """Explain one pod or workload or, without a name, every Pending pod."""
     source = Source(files=files, **options)
-    return explaining.why(source.load(), pod, namespace=source.namespace or "default", alone=alone, fixes=fixes)
+    return explaining.why(source.load(), pod, namespace=source.namespace, alone=alone, fixes=fixes)
 
 
 def compare(configs: Paths, *, files: Paths = (), **options: Unpack[SourceOptions]) -> comparing.Comparison:

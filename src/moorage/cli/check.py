@@ -8,6 +8,7 @@ from moorage.api.problems import did_you_mean, usage_error
 from moorage.cli.options import output_option, source_options
 from moorage.cli.output import finish, progress_bar, show, warn
 from moorage.render.check import checks_page
+from moorage.simulate.simulation import Simulation
 from moorage.source import Source
 
 # What follows each kind of check, and the fewest and most words that it may be.
@@ -25,7 +26,7 @@ _USAGE = {
 @click.option("--one-at-a-time", is_flag=True, help="Cordon, drain and uncordon each node in turn, as an upgrade does.")
 @click.option("--delete-emptydir-data", is_flag=True, help="Do not hold the loss of emptyDir data against a drain.")
 @source_options()
-@output_option("wide", "junit", "markdown")
+@output_option("wide", "junit", "markdown", "html")
 def command(
     source: Source,
     words: tuple[str, ...],
@@ -61,7 +62,7 @@ def command(
             answer = run.check_all(
                 simulation, delete_emptydir_data=delete_emptydir_data, mapper=forked_map, progress=progress
             )
-    _print(answer, output)
+    _print(answer, simulation, output)
     finish(answer.outcome)
 
 
@@ -80,7 +81,7 @@ def _check_usage(kind: str | None, names: list[str], selector: str | None, one_a
         raise usage_error("-l, --one-at-a-time and --delete-emptydir-data go with check drain")
 
 
-def _print(answer: Checks, output: str) -> None:
+def _print(answer: Checks, simulation: Simulation, output: str) -> None:
     def junit() -> str:
         from moorage.render.junit import junit
 
@@ -91,5 +92,10 @@ def _print(answer: Checks, output: str) -> None:
 
         return markdown(answer)
 
+    def html() -> str:
+        from moorage.render.html.report import check_report
+
+        return check_report(answer, simulation)
+
     warn(answer.warnings)
-    show(answer, output, lambda: checks_page(answer, wide=output == "wide"), junit=junit, markdown=markdown)
+    show(answer, output, lambda: checks_page(answer, wide=output == "wide"), junit=junit, markdown=markdown, html=html)

@@ -11,7 +11,7 @@ from moorage.source import Source
 
 @click.command("plan")
 @source_options()
-@output_option("wide")
+@output_option("wide", "html")
 def command(source: Source, output: str) -> None:
     """Show where pods will land, and what stays Pending.
 
@@ -20,8 +20,14 @@ def command(source: Source, output: str) -> None:
     moorage plan -f dump.json -f changed.yaml
     """
     simulation = source.load()
+    report = None
+    if output == "html":
+        from moorage.render.html.report import PlanReport
+
+        report = PlanReport(simulation)
     with progress_bar("Placing pods") as progress:
         answer = plan(simulation, progress)
+        html = report.render(answer, progress) if report else ""
     warn(answer.warnings)
-    show(answer, output, lambda: plan_page(answer, wide=output == "wide"))
+    show(answer, output, lambda: plan_page(answer, wide=output == "wide"), html=lambda: html)
     finish(answer.outcome)

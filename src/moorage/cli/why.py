@@ -14,7 +14,7 @@ from moorage.source import Source
 @source_options()
 @click.option("--alone", is_flag=True, help="Judge each pending pod by itself, against the input as given.")
 @click.option("--fixes/--no-fixes", default=True, help="Whether to search for fixes.")
-@output_option("wide")
+@output_option("wide", "html")
 def command(name: str | None, source: Source, alone: bool, fixes: bool, output: str) -> None:
     """Explain a placement, or why a pod is Pending and what fixes it.
 
@@ -28,6 +28,12 @@ def command(name: str | None, source: Source, alone: bool, fixes: bool, output: 
     simulation = source.load()
     with progress_bar("Looking for causes") as progress:
         answer = why(simulation, name, namespace=source.namespace, alone=alone, fixes=fixes, progress=progress)
+
+    def html() -> str:
+        from moorage.render.html.report import why_report
+
+        return why_report(answer, simulation, alone=alone)
+
     warn(answer.warnings)
-    show(answer, output, lambda: why_text(answer, wide=output == "wide"))
+    show(answer, output, lambda: why_text(answer, wide=output == "wide"), html=html)
     finish(answer.outcome)

@@ -1,0 +1,63 @@
+"""The answers of `why` as a report shows them."""
+
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from moorage.advise.causes.placement import ranking
+from moorage.advise.why_answer import Group, LikeNodes, PodAnswer, Why
+
+
+class ScoreRow(NamedTuple):
+    node: str
+    rank: int  # shared by nodes that tie
+    tied: bool
+    scores: list[int]
+    total: int
+
+
+class Scores(NamedTuple):
+    plugins: dict[str, int]  # those that tell nodes apart, each with its best score
+    level: dict[str, int]  # those that give every node the same score, with that score
+    rows: list[ScoreRow]  # the best first
+
+
+class PodView(NamedTuple):
+    answer: PodAnswer
+    group: Group | None
+    scores: Scores | None
+    refusals: list[LikeNodes]
+
+
+def pod_views(why: Why) -> tuple[list[PodView], list[PodView]]:
+    """Return one view for each group of pods without a node, and one for each pod that has a node."""
+    answers = {answer.key: answer for answer in why.pods}
+    waiting = [pod_view(answers[group.pods[0]], group) for group in why.groups]
+    return waiting, [pod_view(answer) for answer in why.pods if answer.node]
+
+
+def pod_view(answer: PodAnswer, group: Group | None = None) -> PodView:
+    return PodView(answer, group, _scores(answer), answer.nearest or _refusals(answer))
+
+
+def _scores(answer: PodAnswer) -> Scores | None:
+    ranked = [verdict for verdict in ranking(answer.nodes, answer.node) if verdict.scores]
+    if not ranked:
+        return None
+    given = {plugin: {verdict.scores[plugin] for verdict in ranked} for plugin in ranked[0].scores}
+    plugins = {plugin: max(scores) for plugin, scores in given.items() if len(scores) > 1}
+    level = {plugin: max(scores) for plugin, scores in given.items() if len(scores) == 1}
+    sharing = Counter(verdict.total for verdict in ranked)
+    ranks: dict[int, int] = {}
+    rows = [
+        ScoreRow(v.name, ranks.setdefault(v.total, rank), sharing[v.total] > 1, [v.scores[p] for p in plugins], v.total)
+        for rank, v in enumerate(ranked, 1)
+    ]
+    return Scores(plugins, level, rows)
+
+
+def _refusals(answer: PodAnswer) -> list[LikeNodes]:
+    alike: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
+    for verdict in answer.nodes:
+        if not verdict.feasible:
+            alike[tuple(verdict.reasons)].append(verdict.name)
+    return [LikeNodes(names, list(reasons)) for reasons, names in sorted(alike.items(), key=lambda kv: len(kv[0]))]

@@ -1,0 +1,130 @@
+"""The reports of `plan`, `why` and `check`. Each takes the simulation as its command has left it."""
+
+from collections import Counter
+from collections.abc import Hashable
+
+from msgspec.structs import replace
+
+from moorage.advise.checks.results import Checks, Verdict
+from moorage.advise.plan import Plan
+from moorage.advise.report import Progress, no_progress
+from moorage.advise.why import why
+from moorage.advise.why_answer import Group, PodAnswer, Why
+from moorage.advise.why_subject import Turns
+from moorage.api.text import counted
+from moorage.render.check import overall, worst_first
+from moorage.render.html.cluster_view import cluster_view
+from moorage.render.html.document import document
+from moorage.render.html.pod_view import PodView, pod_view, pod_views
+from moorage.render.plan import plan_verdict
+from moorage.scheduler.attempt import Attempt
+from moorage.simulate.simulation import Simulation
+
+MOST_SCORED_WORKLOADS = 6
+_AFTER_THE_PLAN = "The cluster once the plan is carried out."
+
+
+class PlanReport:
+    """Make it before the plan runs: scores can be seen only at a pod's turn."""
+
+    def __init__(self, simulation: Simulation) -> None:
+        self._simulation = simulation
+        self._scored: dict[Hashable, list[PodAnswer]] = {}
+        simulation.on_attempt.append(self._watch)
+
+    def _watch(self, attempt: Attempt) -> None:
+        if len(self._scored) >= MOST_SCORED_WORKLOADS or attempt.node is None or attempt.feasible is None:
+            return
+        pod = attempt.pod
+        subject = self._simulation.owner_of(pod) or pod.key
+        if subject not in self._scored and attempt.feasible.sum() > 1:  # a lone node is not scored
+            turns = Turns(self._simulation, pod.name)
+            turns.watch(attempt)
+            self._scored[subject] = list(turns.answers.values())
+
+    def render(self, plan: Plan, progress: Progress = no_progress) -> str:
+        self._simulation.on_attempt.remove(self._watch)
+        homes = {f"{pod.namespace}/{pod.name}": pod.node for pod in plan.pods if pod.node}
+        scored = [answer for answers in self._scored.values() for answer in answers]
+        return document(
+            "plan.html",
+            command="plan",
+            verdict=plan_verdict(plan),
+            outcome=plan.outcome,
+            warnings=plan.warnings,
+            cluster=cluster_view(self._simulation, homes),
+            moment=_AFTER_THE_PLAN,
+            waiting=self._waiting(plan, progress),
+            placed=[pod_view(answer) for answer in scored if homes.get(answer.key) == answer.node],
+            doubtful=[pod for pod in plan.pods if pod.node and pod.unknown],
+            # Pods that admission refuses are among those that `why` explains.
+            obstacles=[obstacle for obstacle in plan.obstacles if obstacle.kind != "refused"],
+            victims=plan.victims,
+        )
+
+    def _waiting(self, plan: Plan, progress: Progress) -> list[PodView]:
+        if not plan.pending and not plan.obstacles:
+            return []
+        waiting, fitting = pod_views(why(self._simulation, progress=progress))
+        # Judged again, a pod that Reserve or Permit turned away seems to have a node. The plan knows better.
+        misjudged = {view.answer.key: view.answer for view in fitting}
+        for group in plan.pending:
+            if pods := [key for key in group.pods if key in misjudged]:
+                cause = group.cause or group.message
+                answer = replace(misjudged[pods[0]], node=None, nodes=[], state="pending", cause=cause)
+                waiting.append(pod_view(answer, Group(cause, pods, group.workloads, len(pods))))
+        return waiting
+
+
+def why_report(answer: Why, simulation: Simulation, *, alone: bool) -> str:
+    waiting, placed = pod_views(answer)
+    return document(
+        "why.html",
+        command="why",
+        verdict=_why_verdict(waiting, placed),
+        outcome=answer.outcome,
+        warnings=answer.warnings,
+        cluster=cluster_view(simulation, {pod.key for pod in answer.pods if pod.state == "placed"}),
+        moment="The cluster as it was given." if alone else "The cluster in which this was judged.",
+        waiting=waiting,
+        placed=placed,
+    )
+
+
+def _why_verdict(waiting: list[PodView], placed: list[PodView]) -> str:
+    if len(placed) == 1 and not waiting:
+        pod = placed[0].answer
+        verb = {"placed": "goes to", "running": "is on"}.get(pod.state, "may go to")
+        return f"{pod.key} {verb} {pod.node}."
+    parts = []
+    for unknown, words in ((False, "{} without a node, for {}."), (True, "Cannot tell for {}.")):
+        if views := [view for view in waiting if (view.answer.state == "unknown") is unknown]:
+            pods = sum(view.group.count if view.group else 1 for view in views)
+            parts.append(words.format(counted(pods, "pod"), counted(len(views), "cause")))
+    if placed:
+        parts.append(f"{counted(len(placed), 'pod')} would be placed.")
+    return " ".join(parts) or "No pod is Pending."
+
+
+def check_report(answer: Checks, simulation: Simulation) -> str:
+    checks = worst_first(answer.checks)
+    tallies: dict[str, Counter[Verdict]] = {check.kind: Counter() for check in answer.checks}
+    for check in checks:
+        tallies[check.kind][check.verdict] += 1
+    verdict = overall(answer)
+    if len(checks) == 1:
+        verdict = f"{verdict.removesuffix('.')}: {checks[0].kind} {checks[0].subject}"
+    with simulation.trial():
+        simulation.run_to_rest()
+        cluster = cluster_view(simulation)
+    return document(
+        "check.html",
+        command="check",
+        verdict=verdict,
+        outcome=answer.outcome,
+        warnings=answer.warnings,
+        cluster=cluster,
+        moment="The cluster with the input applied, before any drain, outage or restart.",
+        checks=checks,
+        tallies=tallies,
+    )

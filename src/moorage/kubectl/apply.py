@@ -14,7 +14,7 @@ from moorage.api.redaction import LAST_APPLIED
 from moorage.kubectl import changes
 from moorage.kubectl.delete import remove
 from moorage.kubectl.printers import as_list
-from moorage.kubectl.resources import is_namespaced
+from moorage.kubectl.resources import is_namespaced, namespace_in
 from moorage.kubectl.selection import parse_label_selector
 from moorage.kubectl.session import (
     Abandoned,
@@ -160,16 +160,6 @@ def _placed(session: Session, manifest: Manifest) -> Document:
     else:
         doc["metadata"].pop("namespace", None)
     return doc
-
-
-def namespace_in(session: Session, manifest: Manifest) -> str:
-    written, given = manifest.metadata.namespace, session.given_namespace
-    if written and given and written != given:
-        raise KubectlError(
-            f'the namespace from the provided object "{written}" does not match the namespace "{given}". '
-            f"You must pass '--namespace={written}' to perform this operation."
-        )
-    return written
 
 
 def _live(session: Session, manifest: Manifest, doc: Document) -> Object | None:

@@ -14,7 +14,7 @@ from moorage.api.problems import ApiError, InputError
 from moorage.kubectl.columns import aligned
 from moorage.kubectl.selection import SelectorError, field_matcher, parse_label_selector
 from moorage.kubectl.session import KubectlError, Session, verb
-from moorage.manifests.reader import read_manifests
+from moorage.manifests.reader import Manifest, read_manifests
 from moorage.simulate.refusals import not_found, resource_name
 
 _CATEGORY_ALL = "po,rc,svc,ds,deploy,rs,sts,hpa,cj,job"
@@ -136,16 +136,21 @@ def _targets_in(session: Session, files: Sequence[str]) -> list[Target]:
         raise InputError(*reading.errors)
     found = []
     for manifest in reading.manifests:
-        name, written, given = manifest.metadata.name, manifest.metadata.namespace, session.given_namespace
-        if not name:
+        if not (name := manifest.metadata.name):
             raise KubectlError(f"{manifest.locate()}: resource name may not be empty")
-        if written and given and written != given and is_namespaced(session, manifest.kind):
-            raise KubectlError(
-                f'the namespace from the provided object "{written}" does not match the namespace "{given}". '
-                f"You must pass '--namespace={written}' to perform this operation."
-            )
-        found.append(Target(manifest.kind, name, written))
+        found.append(Target(manifest.kind, name, namespace_in(session, manifest)))
     return found
+
+
+def namespace_in(session: Session, manifest: Manifest) -> str:
+    """Return the namespace that a manifest names, if any. It must not contradict -n."""
+    written, given = manifest.metadata.namespace, session.given_namespace
+    if written and given and written != given and is_namespaced(session, manifest.kind):
+        raise KubectlError(
+            f'the namespace from the provided object "{written}" does not match the namespace "{given}". '
+            f"You must pass '--namespace={written}' to perform this operation."
+        )
+    return written
 
 
 def select(

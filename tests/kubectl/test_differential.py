@@ -154,8 +154,8 @@ def facts(objects, *, placed=False):
         elif kind == "PodDisruptionBudget":
             counts = [status.get(field, 0) for field in ("currentHealthy", "desiredHealthy", "disruptionsAllowed")]
             found.append(f"budget {name} {counts}")
-        elif kind in ("Deployment", "StatefulSet", "DaemonSet"):
-            fields = ("replicas", "readyReplicas", "updatedReplicas", "desiredNumberScheduled", "numberReady")
+        elif kind in ("Deployment", "StatefulSet"):  # a real DaemonSet's counts stay stale after a NoSchedule taint
+            fields = ("replicas", "readyReplicas", "updatedReplicas")
             found.append(f"{kind} {name} {[status.get(field, 0) for field in fields]}")
     return Counter(found)
 

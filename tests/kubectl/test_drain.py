@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from builders import budget, node, pod, simulation, workload
 from kubectl.sim_commands import apply, placed, sim
@@ -108,6 +110,18 @@ def test_a_stuck_drain_names_the_budget_and_the_replacement():
     assert "is Pending: 0/1 nodes are available: 1 node(s) were unschedulable." in result.err
     sim("drain a --disable-eviction")
     assert placed("web") == {None: 3}
+
+
+def test_a_drain_that_time_would_finish_says_so():
+    apply(node("a"), node("b"), workload("web", 2), budget("web", maxUnavailable=1))
+    apply(node("c"))
+    sim("fail node b")
+    sim("advance 60s")
+
+    needed = re.search("`(advance [0-9]+s)`", sim("drain a", code=1).err)
+
+    sim(needed[1])
+    sim("drain a")
 
 
 def test_two_budgets_are_not_retried():

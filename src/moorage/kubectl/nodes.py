@@ -150,7 +150,7 @@ def _explain_refusals(session: Session, held: list[Pod], flags: DrainFlags) -> N
         session.err(note)
 
     def finishes() -> bool:
-        return draining.evict_all(simulation, held, flags, simulation.run_to_rest).finished
+        return draining.evict_all(simulation, held, flags, lambda: simulation.run_to_rest(nodes=True)).finished
 
     session.err(clock_hint(simulation, finishes) or "Retrying cannot help, so the drain ends here.")
 

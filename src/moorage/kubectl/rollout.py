@@ -94,12 +94,12 @@ def _follow(session: Session, workload: Rolling, watch: bool) -> None:
 
     def finishes() -> bool:
         nonlocal state
-        simulation.run_to_rest()
+        simulation.run_to_rest(nodes=True)
         state = simulation.rollout_state(workload)
         return state.done
 
     if hint := clock_hint(simulation, finishes):
-        raise KubectlError(f"the rollout is waiting out minReadySeconds. {hint}")
+        raise KubectlError(f"the rollout is waiting. {hint}")
     raise KubectlError(f"the rollout cannot finish: {state.stuck}")
 
 

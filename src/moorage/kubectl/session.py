@@ -5,8 +5,7 @@ A verb is a function of a Session, listed in `kubectl.verbs.VERBS` and imported 
     @verb()                      # or @verb(writes=True)
     @click.argument("words", nargs=-1)
     @selector_flag
-    @output_flag
-    def get(session: Session, words: tuple[str, ...], selector: str, output: str) -> None: ...
+    def get(session: Session, words: tuple[str, ...], selector: str) -> None: ...
 
 Raising KubectlError, ApiError or InputError ends it with exit code 1 and stores nothing.
 `session.fail(error)` reports one object's error and goes on, as kubectl does; the exit code is 1 all the same.

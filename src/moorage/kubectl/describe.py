@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import click
 
+from moorage.api.canonical import child
+from moorage.api.codec import without_nulls
 from moorage.api.meta import Object
 from moorage.kubectl import resources
 from moorage.kubectl.columns import tabbed
@@ -29,8 +31,8 @@ def _secret(shown: Shown) -> Lines:
     yield from parts.name_and_namespace(shown)
     yield from parts.labels_and_annotations(shown)
     yield from ("", f"Type:\t{shown.get('type', 'Opaque')}", "", "Data", "====")
-    sizes = {key: len(str(text).rstrip("=")) * 3 // 4 for key, text in shown.get("data", {}).items()}
-    sizes |= {key: len(str(text).encode()) for key, text in shown.get("stringData", {}).items()}
+    sizes = {key: len(str(text).rstrip("=")) * 3 // 4 for key, text in child(shown.doc, "data").items()}
+    sizes |= {key: len(str(text).encode()) for key, text in child(shown.doc, "stringData").items()}
     yield from (f"{key}:\t{sizes[key]} bytes" for key in sorted(sizes))
 
 
@@ -77,7 +79,9 @@ def describe(
     log = EventLog(session) if show_events else None
     texts = []
     for obj in found:
-        lines = list(_DESCRIBERS.get(obj.kind, _any_kind)(Shown(obj, session.simulation)))
+        shown = Shown(obj, session.simulation)
+        shown.doc = without_nulls(shown.doc)
+        lines = list(_DESCRIBERS.get(obj.kind, _any_kind)(shown))
         lines += log.lines(obj) if log and obj.kind not in _WITHOUT_EVENTS else ()
         texts.append(tabbed("\n".join(lines)) + "\n")
     session.write("\n".join([*texts, ""]) if by_prefix else "\n\n".join(texts))

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import msgspec
-
+from moorage.api import codec
 from moorage.api.meta import Document, Object, parse_time
 from moorage.api.selectors import LabelSelector
 
@@ -77,7 +76,7 @@ def label_text(labels: Mapping[str, str]) -> str:
 
 
 def selector_text(selector: Document | None) -> str:
-    return str(msgspec.convert(selector or {}, LabelSelector).compiled) or NONE
+    return str(codec.decode(codec.encode(selector or {}), LabelSelector).compiled) or NONE
 
 
 def access_modes(modes: list[str]) -> str:

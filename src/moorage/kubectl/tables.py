@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from moorage.api.canonical import child, children
 from moorage.api.meta import Document, parse_time
 from moorage.kubectl import shown as show
 from moorage.kubectl.pod_table import pod_cells, wide_pod_cells
@@ -177,7 +178,7 @@ def _revision(shown: Shown) -> Sequence[Any]:
 
 
 def _keys(shown: Shown) -> int:
-    return len({key for field in ("data", "binaryData", "stringData") for key in shown.get(field, {})})
+    return len({key for field in ("data", "binaryData", "stringData") for key in child(shown.doc, field)})
 
 
 _CREATED = Table("CREATED AT", lambda s: [s.obj.metadata.creation_timestamp or ""])
@@ -231,7 +232,7 @@ _TABLES = {
     "ResourceQuota": Table("REQUEST,LIMIT,AGE", _quota),
     "ConfigMap": Table("DATA,AGE", lambda s: (_keys(s), s.age)),
     "Secret": Table("TYPE,DATA,AGE", lambda s: (s.get("type", "Opaque"), _keys(s), s.age)),
-    "ServiceAccount": Table("SECRETS,AGE", lambda s: (len(s.get("secrets", [])), s.age)),
+    "ServiceAccount": Table("SECRETS,AGE", lambda s: (len(children(s.doc, "secrets")), s.age)),
     **dict.fromkeys(("LimitRange", "CSIStorageCapacity", "Role", "ClusterRole", "CustomResourceDefinition"), _CREATED),
 }
 _DEFAULT = Table("AGE", lambda s: [s.age])

@@ -81,38 +81,44 @@ def _hint_for_missing(path: str) -> str | None:
         return None
 
 
+def _too_large(path: str) -> InputError:
+    at = Location(display_name(path))
+    return limits.exceeded(f"is larger than {limits.FILE_BYTES // limits.MIB:,} MiB", at, "split it into several files")
+
+
 def _read(path: str) -> bytes:
-    too_large = f"is larger than {limits.FILE_BYTES // limits.MIB:,} MiB"
     if path == STDIN:
         if sys.stdin is None or sys.stdin.isatty():
             raise _unreadable(path, "nothing is piped to standard input", "try: helm template CHART | moorage ... -f -")
-        return _read_up_to(path, sys.stdin.buffer, limits.FILE_BYTES, too_large)
+        return _read_blocks(path, sys.stdin.buffer)
     with open(path, "rb") as stream:
         size_bytes = os.fstat(stream.fileno()).st_size
         if size_bytes > limits.FILE_BYTES:
-            raise limits.exceeded(too_large, Location(path), "split it, or save less with moorage snapshot")
-        # A pipe has no size.
-        return stream.read() if size_bytes else _read_up_to(path, stream, limits.FILE_BYTES, too_large)
+            raise _too_large(path)
+        return stream.read() if size_bytes else _read_blocks(path, stream)  # a pipe has no size
 
 
-def _read_up_to(path: str, stream: IO[bytes] | io.BufferedIOBase, most_bytes: int, refusal: str) -> bytes:
+def _read_blocks(path: str, stream: IO[bytes] | io.BufferedIOBase, packed: io.BytesIO | None = None) -> bytes:
+    """`packed` is what the stream unpacks. The ratio is judged on the way, so a bomb is stopped at its start."""
     content = io.BytesIO()
     while block := stream.read(_BLOCK_BYTES):
         if not content.tell() and block.startswith(bytes(4)):
             raise _not_text(path)
         content.write(block)
-        if content.tell() > most_bytes:
-            raise limits.exceeded(refusal, Location(display_name(path)))
+        if content.tell() > limits.FILE_BYTES:
+            raise _too_large(path)
+        if packed and content.tell() > limits.expansion_bytes(packed.tell(), limits.GZIP_RATIO):
+            message = f"unpacks to more than {limits.GZIP_RATIO} times its size"
+            raise limits.exceeded(message, Location(display_name(path)), "if you trust it, unpack it first")
     return content.getvalue()
 
 
 def _gunzip(path: str, data: bytes) -> bytes:
     import gzip
 
-    most_bytes = limits.expansion_bytes(len(data), limits.GZIP_RATIO)
-    refusal = f"unpacks to more than {most_bytes // limits.MIB:,} MiB, the limit for a gzip file of its size"
+    packed = io.BytesIO(data)
     try:
-        return _read_up_to(path, gzip.GzipFile(fileobj=io.BytesIO(data)), most_bytes, refusal)
+        return _read_blocks(path, gzip.GzipFile(fileobj=packed), packed)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise _unreadable(path, f"the gzip data is damaged or cut short: {error}", "copy the file again") from None
 

@@ -38,6 +38,8 @@ def type_hint(value: Any, expected: str) -> str | None:
     wants_mapping = expected.startswith(schema.MAP) or bool(schema.fields_of(expected))
     if isinstance(value, str) and (hint := template_hint(value)):
         return hint
+    if isinstance(value, str) and "\xa0" in value:
+        return "it holds a no-break space: type plain spaces"
     if expected.startswith(schema.LIST):
         return 'start each item with "- "'
     if wants_mapping and isinstance(value, list):

@@ -20,7 +20,7 @@ from moorage.manifests.screen import Screen
 
 WALKS_BEFORE_SCREEN = 200
 
-_CHECKED_KINDS = {kind.name for kind in SCHEDULING_KINDS}
+_CHECKED_KINDS = {"Event", *(kind.name for kind in SCHEDULING_KINDS)}  # sim shows events
 
 
 class _ListMeta(Model, frozen=True):

@@ -1,5 +1,7 @@
 """apiVersion and kind: telling misspellings from custom kinds, and reading versions that are no longer served."""
 
+from unicodedata import normalize
+
 from moorage.api.kinds import KINDS, SCHEDULING_KINDS
 from moorage.api.meta import Document
 from moorage.api.problems import closest
@@ -37,7 +39,7 @@ def misspelling(api_version: str, kind: str) -> Finding | None:
     if kind in _SCHEDULING:
         hint = f'write "apiVersion: {_SCHEDULING[kind].api_version}"'
         return Finding("api-version", ("apiVersion",), f'there is no {kind} in version "{api_version}"', hint)
-    if kind not in KINDS and (meant := closest(kind, _SCHEDULING, cutoff=0.8)):
+    if kind not in KINDS and (meant := closest(normalize("NFKC", kind), _SCHEDULING, cutoff=0.8)):
         return Finding("kind", ("kind",), f'there is no kind "{kind}" in "{api_version}"', f'did you mean "{meant}"?')
     return None
 

@@ -22,12 +22,15 @@ _Parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _SEPARATOR = re.compile(rb"\n(?=---(?:\s|\Z))")
 _ONLY_DIRECTIVES = re.compile(rb"(?:[ \t]*(?:[%#][^\n]*)?\n)*+\Z")
 _LINE_BREAK = re.compile("\n|\x85|\u2028|\u2029".encode())  # all that the parser counts
+_LINES_SEARCHED = 3
 _SHOWN_BYTES = 2000
 
 # What the lines around a syntax error may show, most telling first: a pattern, the cause and the cure.
 _SIGNS = (
     (r"^[ -]*(\t)", "a tab is used for indentation", "YAML allows only spaces there"),
     (r"^ *([\xa0\u2000-\u200b\u3000])", "a no-break or wide space is used for indentation", "type plain spaces"),
+    (r"^[^#\"']*?[-:](\xa0)", "a no-break space follows a colon or a dash", "type a plain space"),
+    (r"^\s*(//|/\*)", "a comment starts with a slash", "start it with #, or remove it"),
     (r"^(<{7} |={7}$|>{7} )", "a merge conflict is not resolved", "keep one side and remove the markers"),
     (r"^(```)", "a Markdown fence was copied with the manifest", "remove this line"),
     (r"^[^#\"']*?(\{\{|\{%)", "a {{ }} placeholder stands where YAML belongs", RENDER_FIRST),
@@ -143,7 +146,7 @@ class YamlText(Text):
         if error.context_mark and error.context in ("while scanning a simple key", "while scanning a quoted scalar"):
             mark = error.context_mark
         for pattern, message, hint in _SIGNS:
-            for line in (mark.line, mark.line - 1)[: mark.line + 1]:
+            for line in range(mark.line, max(-1, mark.line - _LINES_SEARCHED), -1):
                 if sign := re.search(pattern, piece.lines(line, line)[:_SHOWN_BYTES].decode(errors="ignore")):
                     at = Location(self.file, piece.first_line + line, sign.start(1) + 1)
                     return Problem("syntax", message, at, hint)

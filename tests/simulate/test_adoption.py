@@ -308,3 +308,11 @@ def test_dumped_pods_that_are_unwell_stay_so_and_terminating_ones_go():
     sim = settled(*docs)
 
     assert [(found.name, sim.serving(found)) for found in pods(sim)] == [("crashing", False), ("stuck", False)]
+
+
+def test_a_written_deployment_inherits_the_sidecar_of_a_dumped_set():
+    docs = injected(dumped(*NODES, web(cpu="1"), kinds=("Node", "Pod", "ReplicaSet")))
+
+    sim = settled(*docs, web(cpu="2"))
+
+    assert [found.spec.demand.get("cpu") for found in pods(sim)] == [2500, 2500]

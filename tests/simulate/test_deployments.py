@@ -149,7 +149,7 @@ def test_a_paused_deployment_scales_but_does_not_roll():
 def test_undo_returns_to_the_earlier_template_as_a_new_revision(kind):
     sim = settled(node("a"), workload("web", kind=kind))
     web = get(sim, kind, "web")
-    with pytest.raises(LookupError, match="no (rollout history|last revision)"):
+    with pytest.raises(LookupError, match=r"no (rollout history|last revision)"):
         sim.undo(web)
     set_image(sim, kind, "web", "nginx:2")
 

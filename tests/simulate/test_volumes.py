@@ -178,3 +178,15 @@ def test_a_dead_node_keeps_its_disk_until_six_minutes_after_the_pod_is_forced_ou
     sim.advance(1)
 
     assert pods(sim)[0].ready
+
+
+def test_an_attachment_goes_with_the_last_pod_that_needs_it():
+    sim = settled(node("a"), storage_class(), claim("data"), *(pod(name, volumes=mount("data")) for name in "pq"))
+    spec = {"attacher": "csi.example.com", "nodeName": "a", "source": {"persistentVolumeName": bound_to(sim)}}
+    create(sim, obj("storage.k8s.io/v1", "VolumeAttachment", "held", spec=spec))
+
+    delete(sim, "Pod", "p")
+    assert get(sim, "VolumeAttachment", "held")
+
+    delete(sim, "Pod", "q")
+    assert get(sim, "VolumeAttachment", "held") is None

@@ -14,9 +14,9 @@ from moorage.api.problems import Problem
 from moorage.api.text import counted, listed
 from moorage.api.workloads import (
     WORKLOAD_KINDS,
+    CronJob,
     DaemonSet,
     Deployment,
-    Job,
     PodOwner,
     PodTemplate,
     ReplicaSet,
@@ -64,7 +64,7 @@ class _Adoption:
         nodes = self._cluster.all(Node).values()
         # Nodes that are written beside a dump join its cluster. Without a dump they are the cluster.
         self._new_nodes = {node.name for node in nodes if not _dumped(node)} if any(map(_dumped, nodes)) else set()
-        self._copied: set[str] = set()
+        self._copied: dict[str, float] = {}  # for each workload, when the pod that is copied was created
         self._maybe_injected: set[str] = set()
 
     def _as_dumped(self, workload: Object) -> Object | None:
@@ -93,9 +93,9 @@ class _Adoption:
 
     def find_owners(self) -> None:
         families: defaultdict[tuple[str, str], list[Pod]] = defaultdict(list)
-        for (namespace, _), pods in _by_references(self._cluster.pods.values()).items():
+        for pods in _by_references(self._cluster.pods.values()):
             if (reference := pods[0].metadata.controller) and kind_of(reference) in _POD_OWNER_KINDS:
-                families[reference.kind, key_of(namespace, reference.name)] += pods
+                families[reference.kind, key_of(pods[0].namespace, reference.name)] += pods
         orphaned_sets: defaultdict[str, list[list[Pod]]] = defaultdict(list)
         for (kind, key), pods in sorted(families.items()):
             if isinstance(owner := self._cluster.get(kind, key), PodOwner):
@@ -109,9 +109,8 @@ class _Adoption:
                 self._stand_in(pods)
         for key, sets in orphaned_sets.items():
             self._stand_in_sets(self._cluster.all(Deployment)[key], sets)
-        classed = [p for pods in families.values() for p in pods if p.spec.priority or p.spec.runtime_class_name]
-        classed += [p for pods in families.values() if (p := pods[0]).spec.priority_class_name]
-        self._manager.stand_ins += stand_ins.missing_classes(self._world, classed)
+        by_spec = {pod.spec: pod for pods in families.values() for pod in pods}
+        self._manager.stand_ins += stand_ins.missing_classes(self._world, by_spec.values())
 
     def _deployment_above(self, kind: str, key: str, pod: Pod) -> Deployment | None:
         name = deployment_name(key.partition("/")[2], pod.labels) if kind == "ReplicaSet" else None
@@ -158,16 +157,9 @@ class _Adoption:
         if not isinstance(dumped, PodOwner):
             self._look_for_sidecars(owner, pods)
             return
+        # What is injected into the pods of one ReplicaSet or Job will be injected into those of the next.
         parent = controller_of(self._cluster, owner)
-        above = self._as_dumped(parent) if parent else None
-        if (
-            isinstance(owner, ReplicaSet)
-            and isinstance(above, Deployment)
-            and find_template(above.spec.template, [owner])
-        ):
-            self._compare(above, dumped.spec.template, pods)  # its future sets will be injected too
-        else:
-            self._compare(parent if isinstance(owner, Job) and parent else owner, dumped.spec.template, pods)
+        self._compare(parent if isinstance(parent, Deployment | CronJob) else owner, dumped.spec.template, pods)
 
     def _name_revisions(self, owner: StatefulSet | DaemonSet, dumped: Object | None, pods: list[Pod]) -> list[Pod]:
         """Record which of the cluster's hashes, which cannot be reproduced, mean the template. Return their pods."""
@@ -191,16 +183,18 @@ class _Adoption:
         """Use copies if admission does not explain how the pods differ from their template."""
         daemon = isinstance(workload, DaemonSet)
         written = daemon_spec(template) if daemon else codec.parse_spec(template.spec)
+        shape, admit = _shape(written, daemon), self._world.server.admission.admit
+
+        def differs(pod: Pod) -> bool:
+            seen = _shape(pod.spec, daemon)
+            return seen != shape and seen != _shape(admit(pod.namespace, written.raw, pod.labels).spec, daemon)
+
         distinct = {_fingerprint(pod.spec): pod for pod in sorted(pods, key=created_at) if pod.active}
-        shape = _shape(written, daemon)
-        odd = [pod for pod in distinct.values() if _shape(pod.spec, daemon) != shape]
-        admit = self._world.server.admission.admit
-        if odd := [
-            p for p in odd if _shape(p.spec, daemon) != _shape(admit(p.namespace, written.raw, p.labels).spec, daemon)
-        ]:
-            copy = copy_template(stand_ins.newest(odd), pods)
-            self._manager.pod_control.injections.add(workload, Injection(template, copy))
-            self._copied.add(f"{workload.kind} {workload.key}")
+        if odd := list(filter(differs, distinct.values())):
+            name, sample = f"{workload.kind} {workload.key}", stand_ins.newest(odd)
+            if created_at(sample) >= self._copied.get(name, 0):
+                self._copied[name] = created_at(sample)
+                self._manager.pod_control.injections.add(workload, Injection(template, copy_template(sample, pods)))
 
     def _look_for_sidecars(self, workload: Deployment | PodOwner, pods: list[Pod]) -> None:
         """With no dumped template to compare with, an extra container may be injected or may have been removed."""
@@ -255,12 +249,12 @@ class _Adoption:
         ]
 
 
-def _by_references(pods: Iterable[Pod]) -> dict[tuple[str, object], list[Pod]]:
+def _by_references(pods: Iterable[Pod]) -> Iterable[list[Pod]]:
     groups: defaultdict[tuple[str, object], list[Pod]] = defaultdict(list)
     for pod in pods:
         metadata = pod.metadata
         groups[metadata.namespace, metadata.owner_references].append(pod)
-    return groups
+    return groups.values()
 
 
 def _current_hashes(owner: StatefulSet | DaemonSet, pods: list[Pod]) -> set[str]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from moorage.api.node import Node
 from moorage.api.pod import Pod
-from moorage.api.storage import CSIDriver, PersistentVolume, PersistentVolumeClaim
+from moorage.api.storage import CSIDriver, PersistentVolume, PersistentVolumeClaim, VolumeAttachment
 from moorage.simulate.controllers.base import Change, Controller, PodChanges
 from moorage.simulate.controllers.garbage import out_of_service
 from moorage.simulate.world import World
@@ -35,9 +35,23 @@ class Attachments(Controller):
 
     def notice_pods(self, changes: PodChanges) -> None:
         for pod in changes.gone:
-            if pod.spec.storage and pod.status.phase == "Running" and self._holds_on(pod.node_name):
-                for claim_key in pod.claim_keys:
+            for claim_key in pod.claim_keys if pod.spec.storage else ():
+                if pod.status.phase == "Running" and self._holds_on(pod.node_name):
                     self.timers.set(f"{pod.node_name}/{claim_key}", self.world.now + FORCE_DETACH_S)
+                else:
+                    self._detach(pod.node_name, claim_key)
+
+    def _detach(self, node_name: str, claim_key: str) -> None:
+        """Drop a dumped VolumeAttachment that no pod needs, since it counts against its node's limit."""
+        claim = self.cluster.find(PersistentVolumeClaim, claim_key)
+        if claim is None or any(
+            p.node_name == node_name and not p.finished for p in self.cluster.pods_using(claim_key)
+        ):
+            return
+        for key in sorted(self.cluster.attachments_by_node.get(node_name, ())):
+            attachment = self.cluster.all(VolumeAttachment)[key]
+            if attachment.spec.source.volume_name == claim.spec.volume_name:
+                self.cluster.remove(attachment)
 
     def _holds_on(self, node_name: str) -> bool:
         node = self.cluster.find(Node, node_name)
@@ -46,7 +60,9 @@ class Attachments(Controller):
     def expire(self, keys: list[str]) -> None:
         for key in keys:
             self.timers.set(key, None)
-            self.on_detach(key.partition("/")[2])
+            node_name, _, claim_key = key.partition("/")
+            self._detach(node_name, claim_key)
+            self.on_detach(claim_key)
 
     def obstacle(self, pod: Pod) -> Obstacle | None:
         for key in pod.claim_keys:

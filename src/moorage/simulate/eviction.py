@@ -45,6 +45,6 @@ def _allows(budget: PodDisruptionBudget, pod: Pod) -> bool:
 
 def _cause(budget: PodDisruptionBudget) -> str:
     status, subject = budget.status or PodDisruptionBudgetStatus(), f"The disruption budget {budget.name}"
-    if (failure := sync_failure(budget)) is not None:
+    if (failure := sync_failure(budget)) is not None:  # v1.34 gives the counts here too, which mean nothing then
         return f"{subject} does not allow evicting pods currently because it failed sync: {failure}"
     return f"{subject} needs {status.desired_healthy} healthy pods and has {status.current_healthy} currently"

@@ -1,5 +1,7 @@
 """Owners and classes that the input lacks, made up from what their pods show (loading rule 5)."""
 
+from collections.abc import Iterable
+
 import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
@@ -30,7 +32,7 @@ def newest(pods: list[Pod]) -> Pod:
     return max(pods, key=lambda pod: (pod.active, created_at(pod), pod.key))
 
 
-def missing_classes(world: World, pods: list[Pod]) -> list[Object]:
+def missing_classes(world: World, pods: Iterable[Pod]) -> list[Object]:
     """Return the PriorityClasses and RuntimeClasses without which admission would refuse pods like these."""
     bodies: dict[tuple[str, str], Document] = {}
     for pod in pods:

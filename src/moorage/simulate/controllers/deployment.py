@@ -103,7 +103,7 @@ class DeploymentController(Controller):
             key = _deployment_key(self.cluster.find(ReplicaSet, set_key))
             if (deployment := self.cluster.find(Deployment, key)) is None:
                 continue
-            # A finished rollout has no use for its pods, and only Recreate has any for those that were on their way out.
+            # A finished rollout has no use for its pods, and only Recreate has any for terminating ones.
             if self._is_complete(key) and not deployment.spec.min_ready_seconds:
                 continue
             if deployment.spec.strategy.type == "Recreate" or any(old and old.active for old, _ in owned):

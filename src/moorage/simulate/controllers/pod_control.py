@@ -18,7 +18,7 @@ from moorage.simulate.world import World
 
 
 class Refusal(NamedTuple):
-    kind: str  # these two name the controller that wants the pods; `Simulation.owner_of` climbs to the workload
+    kind: str  # these two name the controller that wants the pods, or a bare pod
     key: str
     pods: int
     message: str

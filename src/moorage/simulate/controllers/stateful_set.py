@@ -60,8 +60,9 @@ class StatefulSetController(Controller):
         self._control.require_room(owner, owner.spec.replicas - len(pods))
         ordered = owner.spec.pod_management_policy != "Parallel"
         self._mark_claims(owner, pods)
-        if self._scale_up(owner, pods, current, update, ordered) and self._scale_down(owner, pods, ordered):
-            current = update if self._update(owner, pods, update) else current
+        sized = self._scale_up(owner, pods, current, update, ordered) and self._scale_down(owner, pods, ordered)
+        if sized and owner.spec.update_strategy.type == "RollingUpdate" and self._update(owner, pods, update):
+            current = update
         if owner.status.current_revision != hashes(current)[0]:
             self.world.edit_status(owner, currentRevision=hashes(current)[0])
 
@@ -113,8 +114,7 @@ class StatefulSetController(Controller):
         for ordinal in reversed(ordinals(owner)):
             pod = pods.get(ordinal)
             if pod is not None and hash_of(pod) not in wanted:
-                rolling = owner.spec.update_strategy.type == "RollingUpdate"
-                if rolling and ordinal >= _partition(owner) and not pod.terminating:
+                if ordinal >= _partition(owner) and not pod.terminating:
                     self._control.delete(owner, pod)
                 return False
             if pod is None or not self._healthy(owner, pod):

@@ -39,23 +39,24 @@ class _Shelf:
         self._volumes = cluster.all(PersistentVolume)
 
     @cached_property
-    def _by_claim(self) -> dict[str, list[str]]:
-        """Names, smallest volume first. Those that are reserved for no claim are under ""."""
-        names: dict[str, list[str]] = {}
-        unbound = (
-            volume for volume in self._volumes.values() if volume.status.phase != "Bound" or volume.spec.claim_ref
-        )
-        for volume in sorted(unbound, key=lambda volume: (volume.size, volume.name)):
-            reference = volume.spec.claim_ref
-            names.setdefault(key_of(reference.namespace, reference.name) if reference else "", []).append(volume.name)
-        return names
+    def _reserved(self) -> dict[tuple[str, str], str]:
+        # A released volume still names its old claim, whose name a new claim may have.
+        held = (volume for _, volume in sorted(self._volumes.items()) if volume.status.phase != "Released")
+        return {(ref.namespace, ref.name): volume.name for volume in held if (ref := volume.spec.claim_ref)}
+
+    @cached_property
+    def _free(self) -> list[PersistentVolume]:
+        free = (volume for volume in self._volumes.values() if volume.spec.claim_ref is None)
+        return sorted(free, key=lambda volume: (volume.size, volume.name))
 
     def take(self, claim: PersistentVolumeClaim, *, reserved_only: bool) -> PersistentVolume | None:
-        for names in (self._by_claim.get(key, []) for key in ([claim.key] if reserved_only else [claim.key, ""])):
-            for name in names:
-                if (volume := self._volumes.get(name)) and volume.can_serve(claim):
-                    names.remove(name)
-                    return volume
+        """Return the volume that is reserved for the claim, or else the smallest free one that will do."""
+        reserved = self._volumes.get(self._reserved.get((claim.namespace, claim.name), ""))
+        if reserved is not None and reserved.can_serve(claim):
+            return reserved
+        for index, volume in enumerate(() if reserved_only else self._free):
+            if volume.can_serve(claim) and self._volumes[volume.name] is volume:
+                return self._free.pop(index)
         return None
 
 

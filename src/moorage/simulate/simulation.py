@@ -61,10 +61,6 @@ class Simulation:
         """Record that admission turned away a pod of the input."""
         self._manager.pod_control.refuse(pod, 1, message)
 
-    def refuse(self, pod: Pod, message: str) -> None:
-        """List a bare pod of the input, which admission would not create, in `refused`."""
-        self._manager.pod_control.refused[pod.kind, pod.key] = Refusal(pod.kind, pod.key, 1, message)
-
     @property
     def gaps(self) -> Gaps:
         """What the input leaves out."""

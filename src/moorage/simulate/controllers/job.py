@@ -32,10 +32,13 @@ def waits_for_termination(job: Job) -> bool:
 
 
 def finish(world: World, job: Job, outcome: str, reason: str, message: str) -> None:
-    """End a Job as Complete or Failed."""
+    """End a Job as Complete or Failed. Pods that are still running go with it, and count as failed."""
     conditions = world.with_condition(job.status.conditions, Condition(outcome, "True", reason, message))
     complete = outcome == "Complete"
-    world.edit_status(job, conditions=conditions, completionTime=world.timestamp if complete else None)
+    failed = job.status.failed + sum(pod.active for pod in dependants(world.cluster, job, Pod))
+    world.edit_status(
+        job, conditions=conditions, failed=failed or None, completionTime=world.timestamp if complete else None
+    )
     wording = ("Completed", "Job completed", NORMAL) if complete else (reason, message, WARNING)
     world.event(job, JobController.source, *wording)
 

@@ -301,7 +301,7 @@ def test_shadow_compares_and_saves_a_miss_for_why(plane, api, proxy, start_run, 
     )
     assert proxy.count(WRITE) == 0
     [saved] = (tmp_path / "misses").glob("default_worse_*")
-    assert moorage(["why", "worse", "--alone", "--no-fixes", "-f", str(saved), "-o", "json"]) == 0
+    assert moorage(["why", "--alone", "--no-fixes", "-f", str(saved), "-o", "json"]) == 0
     assert json.loads(capsys.readouterr().out)["pods"][0]["node"] == "empty"
 
 

@@ -16,7 +16,6 @@ from moorage.live.driver.mirror import WATCHED_KINDS, Mirror
 from moorage.live.driver.tasks import Tasks
 from moorage.live.snapshot import save_snapshot, snapshot_header
 from moorage.scheduler.explain import best_nodes, screen
-from moorage.scheduler.plugin import PluginError
 from moorage.scheduler.scheduler import Scheduler
 
 log = logging.getLogger(__name__)
@@ -32,7 +31,7 @@ class Shadow:
         self.tasks = Tasks()
         self._verdicts: Tally[str] = Tally()
         self._saved = 0
-        about = "Bindings whose node was among our best, scored lower, or refused, or for which a plugin failed."
+        about = "Bindings whose node was among our best, scored lower, or refused, or could not be judged."
         self._counter = Counter("moorage_shadow_bindings", about, ["verdict"], registry=registry)
 
     async def run(self) -> None:
@@ -53,7 +52,7 @@ class Shadow:
         for verdict, words in (
             ("lower", "went to a node that moorage scores lower"),
             ("refused", "went to a node that moorage refuses"),
-            ("error", "made a plugin fail"),
+            ("error", "could not be judged"),
         ):
             text += f" {verdicts[verdict]:,} {words}." if verdicts[verdict] else ""
         if verdicts["lower"] and len(self._mirror.cluster.nodes) > _UNSAMPLED_NODES:
@@ -66,7 +65,8 @@ class Shadow:
         try:
             best = best_nodes(self._scheduler, pod)
             verdict = "best" if node_name in best else self._judge_other(pod, node_name)
-        except PluginError:
+        except Exception:  # the mirror must still take in the binding
+            log.exception("Cannot judge a pod", extra={"pod": pod.key})
             best, verdict = [], "error"
         self._verdicts[verdict] += 1
         self._counter.labels(verdict).inc()

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from moorage.advise.causes.placement import ranking
 from moorage.advise.why_answer import Group, LikeNodes, PodAnswer, Why
 
+_LEADERS = 5
+
 
 class ScoreRow(NamedTuple):
     node: str
@@ -16,8 +18,9 @@ class ScoreRow(NamedTuple):
 
 
 class Scores(NamedTuple):
-    plugins: dict[str, int]  # those that tell nodes apart, each with its best score
-    level: dict[str, int]  # those that give every node the same score, with that score
+    plugins: list[str]  # those that tell nodes apart or, if none does, all that give points
+    highest: int  # one scale for all their bars, so that a longer bar is more points
+    level: dict[str, int]  # the others, with the score that they give every node
     rows: list[ScoreRow]  # the best first
 
 
@@ -44,15 +47,18 @@ def _scores(answer: PodAnswer) -> Scores | None:
     if not ranked:
         return None
     given = {plugin: {verdict.scores[plugin] for verdict in ranked} for plugin in ranked[0].scores}
-    plugins = {plugin: max(scores) for plugin, scores in given.items() if len(scores) > 1}
-    level = {plugin: max(scores) for plugin, scores in given.items() if len(scores) == 1}
+    plugins = [plugin for plugin, scores in given.items() if len(scores) > 1]
+    plugins = plugins or [plugin for plugin, scores in given.items() if any(scores)]
+    level = {plugin: max(scores) for plugin, scores in given.items() if plugin not in plugins}
     sharing = Counter(verdict.total for verdict in ranked)
     ranks: dict[int, int] = {}
     rows = [
         ScoreRow(v.name, ranks.setdefault(v.total, rank), sharing[v.total] > 1, [v.scores[p] for p in plugins], v.total)
         for rank, v in enumerate(ranked, 1)
     ]
-    return Scores(plugins, level, rows)
+    # A running pod's node may rank anywhere, and must not be left for a later page.
+    rows[_LEADERS:] = sorted(rows[_LEADERS:], key=lambda row: row.node != answer.node)
+    return Scores(plugins, max((max(given[plugin]) for plugin in plugins), default=0), level, rows)
 
 
 def _refusals(answer: PodAnswer) -> list[LikeNodes]:

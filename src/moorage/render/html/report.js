@@ -140,9 +140,9 @@ function drawFooter(box) {
   const total = itemsOf(box).length;
   const all = lists[Number(box.dataset.list)].length;
   const step = Math.min(total - shown, Math.max(shown, 24), 200);
-  const text = total < all ? `${number(total)} of ${number(all)} match` : `${number(all)} in all`;
+  const among = total < all ? `${number(total)} matching, of ${number(all)}` : number(all);
   footer.hidden = shown === all;
-  footer.replaceChildren(element("span", step ? `Showing ${number(shown)}; ${text}.` : `${text}.`));
+  footer.replaceChildren(element("span", step ? `Showing ${number(shown)} of ${among}.` : `${among}.`));
   if (!step) return;
   footer.append(button(`Show ${step} more`, () => focusOn(extend(box, step)[0])));
   if ("reversible" in box.dataset) {

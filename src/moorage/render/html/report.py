@@ -13,7 +13,7 @@ from moorage.advise.why_answer import Group, PodAnswer, Why
 from moorage.advise.why_subject import Turns
 from moorage.api.text import counted
 from moorage.render.check import overall, worst_first
-from moorage.render.html.cluster_view import cluster_view
+from moorage.render.html.cluster_view import ClusterView, cluster_view
 from moorage.render.html.document import document
 from moorage.render.html.pod_view import PodView, pod_view, pod_views
 from moorage.render.plan import plan_verdict
@@ -76,6 +76,12 @@ class PlanReport:
         return waiting
 
 
+def _settled_view(simulation: Simulation) -> ClusterView:
+    with simulation.trial():
+        simulation.run_to_rest()
+        return cluster_view(simulation)
+
+
 def why_report(answer: Why, simulation: Simulation, *, alone: bool) -> str:
     waiting, placed = pod_views(answer)
     return document(
@@ -84,8 +90,8 @@ def why_report(answer: Why, simulation: Simulation, *, alone: bool) -> str:
         verdict=_why_verdict(waiting, placed),
         outcome=answer.outcome,
         warnings=answer.warnings,
-        cluster=cluster_view(simulation, {pod.key for pod in answer.pods if pod.state == "placed"}),
-        moment="The cluster as it was given." if alone else "The cluster in which this was judged.",
+        cluster=cluster_view(simulation) if alone else _settled_view(simulation),
+        moment="The cluster as it was given." if alone else _AFTER_THE_PLAN,
         waiting=waiting,
         placed=placed,
     )
@@ -114,16 +120,13 @@ def check_report(answer: Checks, simulation: Simulation) -> str:
     verdict = overall(answer)
     if len(checks) == 1:
         verdict = f"{verdict.removesuffix('.')}: {checks[0].kind} {checks[0].subject}"
-    with simulation.trial():
-        simulation.run_to_rest()
-        cluster = cluster_view(simulation)
     return document(
         "check.html",
         command="check",
         verdict=verdict,
         outcome=answer.outcome,
         warnings=answer.warnings,
-        cluster=cluster,
+        cluster=_settled_view(simulation),
         moment="The cluster with the input applied, before any drain, outage or restart.",
         checks=checks,
         tallies=tallies,

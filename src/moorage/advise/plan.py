@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable
 
-from moorage.advise.causes import cause_of
 from moorage.advise.decisions import Decisions
 from moorage.advise.report import Notice, Outcome, Progress, Record, no_progress, notices
 from moorage.advise.usage import NodeUsage, node_usage
@@ -141,6 +140,8 @@ def _pending_groups(simulation: Simulation, attempts: list[Attempt], names: _Wor
         first = members[0]
         cause = first.unknown or first.error
         if cause is None and len(groups) < _EXPLAINED_GROUPS:
+            from moorage.advise.causes import cause_of  # most plans have no Pending pod, and should start quickly
+
             cause = cause_of(simulation, simulation.cluster.pods[first.pod.key], first)
         workloads = list(dict.fromkeys(names[a.pod] or f"Pod {a.pod.key}" for a in members))
         doubtful = bool(first.unknown or first.error)

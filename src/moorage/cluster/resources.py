@@ -1,12 +1,13 @@
 """Allocatable and requested amounts, as columns over node rows."""
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import Generic, NamedTuple, TypeVar
+from functools import lru_cache
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from moorage.api.quantity import CPU, MEMORY, PODS
-from moorage.api.requests import Demand
+from moorage.api.requests import Amounts, Demand
 from moorage.cluster.arrays import ALL_ROWS, Array, Indices, Rows, Vector
 from moorage.cluster.cache import Cache
 
@@ -14,16 +15,19 @@ K = TypeVar("K", bound=Hashable)
 
 # CPU and memory as scoring counts them, with a default for containers that request none.
 NON_ZERO = {CPU: "non-zero cpu", MEMORY: "non-zero memory"}
-_NON_ZERO_CPU, _NON_ZERO_MEMORY = NON_ZERO.values()
 _TOUCH_HISTORY = 4096
 
 
-class Column(NamedTuple):
+class Column:
     """One resource. Each array has shape (rows,)."""
 
-    allocatable: Vector
-    requested: Vector
-    free: Vector  # negative on an overcommitted node
+    __slots__ = ("allocatable", "everywhere", "free", "least_free", "requested")
+
+    def __init__(self, allocatable: Vector, requested: Vector, free: Vector) -> None:
+        self.allocatable, self.requested = allocatable, requested
+        self.free = free  # negative on an overcommitted node
+        self.everywhere = bool(allocatable.all())  # whether every row has some of it
+        self.least_free = float(free.min(initial=np.inf))  # no row has less, though all may have more
 
 
 class Resources:
@@ -58,20 +62,18 @@ class Resources:
         for resource, column in self._columns.items():
             column.allocatable[row] = amounts.get(resource, 0)
             column.free[row] = amounts.get(resource, 0) - self.requested[row].get(resource, 0)
+            column.everywhere, column.least_free = bool(column.allocatable.all()), float(column.free.min())
         self.touch(row)
 
     def charge(self, row: int, demand: Demand, sign: int) -> None:
         allocatable, requested, columns = self.allocatable[row], self.requested[row], self._columns
-        for resource, amount in (
-            *demand.requests,
-            (PODS, 1),
-            (_NON_ZERO_CPU, demand.non_zero_cpu_milli),
-            (_NON_ZERO_MEMORY, demand.non_zero_memory),
-        ):
+        for resource, amount in _charges(demand):
             total = requested[resource] = requested.get(resource, 0) + sign * amount
             if (column := columns.get(resource)) is not None:
-                column.requested[row] = total
-                column.free[row] = allocatable.get(resource, 0) - total
+                column.requested[row] = float(total)
+                column.free[row] = free = float(allocatable.get(resource, 0) - total)
+                if free < column.least_free:
+                    column.least_free = free
         self.touch(row)
 
     def touch(self, row: int) -> None:
@@ -93,6 +95,12 @@ class Resources:
         if clock < self._first_touch:
             return None
         return self._touched[clock - self._first_touch : self.clock - self._first_touch]
+
+
+@lru_cache(maxsize=1024)
+def _charges(demand: Demand) -> Amounts:
+    non_zero = (NON_ZERO[CPU], demand.non_zero_cpu_milli), (NON_ZERO[MEMORY], demand.non_zero_memory)
+    return (*demand.requests, (PODS, 1), *non_zero)
 
 
 class Patched(Generic[K]):

@@ -52,7 +52,7 @@ class Domains:
     @cached_property
     def occupied(self) -> Mask:
         """With shape (domains + 1,), True for each domain that has a row."""
-        occupied = self.reached_by(self.member)
+        occupied = self._filled.copy()
         occupied[-1] = False
         return occupied
 
@@ -65,12 +65,27 @@ class Domains:
         return self.codes == np.arange(self.size + 1)[:, None]  # type: ignore[no-any-return]
 
     def reached_by(self, mask: Mask) -> Mask:
-        """With shape (domains + 1,), True for each slot that has a row in the mask."""
-        if self.size <= FEW_DOMAINS:
-            return np.logical_or.reduce(self._masks & mask, axis=1)  # type: ignore[no-any-return]
-        reached = np.zeros(self.size + 1, dtype=np.bool_)
-        reached[self.codes[mask]] = True
-        return reached
+        """With shape (domains + 1,), True for each slot that has a row in the mask. Do not change the result."""
+        if self.size > FEW_DOMAINS:
+            reached = np.zeros(self.size + 1, dtype=np.bool_)
+            reached[self.codes[mask]] = True
+            return reached
+        # One row of each slot that was in the last mask is usually in this one, and then proves the answer.
+        if np.count_nonzero(mask[self._witnesses]) == len(self._witnesses):
+            return self._filled
+        inside = self._masks & mask
+        reached = np.logical_or.reduce(inside, axis=1)
+        if np.count_nonzero(reached) == len(self._witnesses):
+            self._witnesses = inside.argmax(axis=1)[reached]
+        return reached  # type: ignore[no-any-return]
+
+    @cached_property
+    def _filled(self) -> Mask:
+        return np.bincount(self.codes, minlength=self.size + 1) > 0
+
+    @cached_property
+    def _witnesses(self) -> Indices:
+        return np.unique(self.codes, return_index=True)[1]
 
     def expand(self, per_domain: Array) -> Array:
         """Give each row its domain's value. The result is shared: do not change it."""

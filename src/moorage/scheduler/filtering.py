@@ -94,7 +94,7 @@ class Filters:
 
 def passing(verdicts: list[Verdict], among: Mask) -> Mask:
     for _, _, codes in verdicts:
-        among = among & (codes == 0)
+        among = among & np.logical_not(codes)
     return among
 
 

@@ -6,6 +6,7 @@ from moorage.api.pod import Pod
 from moorage.cluster.arrays import Array, Mask, Vector
 from moorage.scheduler.plugin import Plugin, PluginError
 from moorage.scheduler.profile import Profile
+from moorage.scheduler.vectors import constant
 
 
 def run_scorers(profile: Profile, pod: Pod, feasible: Mask) -> list[tuple[Plugin, int, Array | int]]:
@@ -30,7 +31,7 @@ def best_row(profile: Profile, pod: Pod, feasible: Mask, tie_break: Vector) -> i
     for _, weight, values in run_scorers(profile, pod, feasible):
         # The same score for every node cannot change the winner.
         if not isinstance(values, int):
-            weighted = values if weight == 1 else values * float(weight)
-            totals = totals + weighted if totals is tie_break else np.add(totals, weighted, out=totals)
+            weighted = values if weight == 1 else values * constant(weight)
+            totals = totals + weighted if totals is tie_break else np.add(totals, weighted, totals)
     row = totals.argmax()
     return int(row if feasible[row] else (totals * feasible).argmax())

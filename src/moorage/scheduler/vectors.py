@@ -1,6 +1,7 @@
 """Array arithmetic that several plugins share."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -32,18 +33,30 @@ def tally(
 
 def largest(values: Vector, mask: Mask) -> float:
     """Return the largest value under a mask that is not empty."""
-    row = values.argmax()
-    return float(values[row] if mask[row] else values[mask].max())
+    best = _if_under_mask(values, values.argmax(), mask)
+    return float(values[mask].max() if best is None else best)
 
 
 def smallest(values: Vector, mask: Mask) -> float:
     """Return the smallest value under a mask that is not empty."""
-    row = values.argmin()
-    return float(values[row] if mask[row] else values[mask].min())
+    best = _if_under_mask(values, values.argmin(), mask)
+    return float(values[mask].min() if best is None else best)
+
+
+def _if_under_mask(values: Vector, row: np.intp, mask: Mask) -> float | None:
+    # Selecting by an irregular mask is slow, and the extreme of all rows usually occurs under the mask too.
+    value: float = values[row]
+    return value if mask[row] or np.count_nonzero((values == value) & mask) else None
+
+
+@lru_cache(maxsize=1024)
+def constant(value: float) -> Vector:
+    """Return the number as an array. On a few rows, NumPy spends half its time converting a Python number."""
+    return np.array(float(value))
 
 
 def scaled(part: Vector, whole: Vector | float, scale: int) -> Vector:
     """Return floor(scale * part / whole). For whole numbers below 2**46 this is exactly the integer division."""
-    result = part * float(scale)
+    result = part * constant(scale)
     result /= whole
-    return np.floor(result, out=result)
+    return np.floor(result, result)

@@ -1,14 +1,16 @@
+from functools import lru_cache
+
 import numpy as np
 
 from moorage.api.pod import Pod
 from moorage.api.requests import Demand
 from moorage.cluster.arrays import Mask, Rows, Vector
-from moorage.cluster.cache import Cache
 from moorage.cluster.resources import Patched
 from moorage.scheduler.plugin import MAX_SCORE, Plugin, PluginArgs
 from moorage.scheduler.plugins.node_resources_fit import ResourceWeight, scored_resources
+from moorage.scheduler.vectors import constant
 
-Wanted = tuple[tuple[str, float], ...]
+_HALF, _ONE, _MAX_SCORE = constant(0.5), constant(1), constant(MAX_SCORE)
 
 
 class BalancedAllocationArgs(PluginArgs, frozen=True):
@@ -27,40 +29,40 @@ class NodeResourcesBalancedAllocation(Plugin):
     Args = BalancedAllocationArgs
 
     def setup(self) -> None:
-        self._wanted: Cache[Demand, Wanted] = Cache(1024)
+        self._scored = lru_cache(maxsize=1024)(self._scored_for)
         self._scores = Patched(self.nodes.resources, self._balance)
 
-    def pre_score(self, pod: Pod, feasible: Mask) -> Wanted | None:
-        wanted = self._wanted.get(pod.held)
-        if wanted is None:
-            resources = scored_resources(self.args.resources, pod.held.requests)
-            wanted = tuple((resource, float(amount)) for resource, _, amount in resources)
-            wanted = self._wanted.put(pod.held, wanted if any(amount for _, amount in wanted) else ())
-        return wanted or None
+    def _scored_for(self, demand: Demand) -> list[tuple[str, Vector]]:
+        """Return nothing for a pod that requests none of the resources."""
+        resources = scored_resources(self.args.resources, demand.requests)
+        return [(name, constant(amount)) for name, _, amount in resources] if any(r[2] for r in resources) else []
 
-    def score(self, state: Wanted, feasible: Mask) -> Vector:
+    def pre_score(self, pod: Pod, feasible: Mask) -> Demand | None:
+        return pod.held if self._scored(pod.held) else None
+
+    def score(self, state: Demand, feasible: Mask) -> Vector:
         return self._scores[state]
 
-    def _balance(self, wanted: Wanted, rows: Rows) -> Vector:
-        fractions = []
+    def _balance(self, demand: Demand, rows: Rows) -> Vector:
+        fractions: list[Vector] = []
         lacking = None  # for each row, a bit for each resource that the node does not have
-        for index, (resource, amount) in enumerate(wanted):
+        for resource, amount in self._scored(demand):
             column = self.nodes.resources.column(resource)
             allocatable = column.allocatable[rows]
-            if np.count_nonzero(allocatable) < len(allocatable):
-                lacking = (0 if lacking is None else lacking) + (allocatable == 0) * (1 << index)
-                allocatable = np.maximum(allocatable, 1.0)
+            if not column.everywhere:
+                lacking = (0 if lacking is None else lacking) + (allocatable == 0) * (1 << len(fractions))
+                allocatable = np.maximum(allocatable, _ONE)
             fraction = column.requested[rows] + amount
             fraction /= allocatable
-            fractions.append(np.minimum(fraction, 1.0, out=fraction))
+            fractions.append(np.minimum(fraction, _ONE, out=fraction))
         deviation = _deviation(fractions, len(fractions[0]))
-        for pattern in () if lacking is None else np.flatnonzero(np.bincount(lacking)[1:]) + 1:
+        for pattern in () if lacking is None else set(lacking[lacking > 0].tolist()):
             alike = np.flatnonzero(lacking == pattern)
             kept = [fraction[alike] for index, fraction in enumerate(fractions) if not pattern >> index & 1]
             deviation[alike] = _deviation(kept, len(alike))
-        score = 1.0 - deviation
-        score *= float(MAX_SCORE)
-        return np.floor(score, out=score)
+        score = np.subtract(_ONE, deviation, deviation)
+        score *= _MAX_SCORE
+        return np.floor(score, score)
 
 
 def _deviation(fractions: list[Vector], length: int) -> Vector:
@@ -69,7 +71,7 @@ def _deviation(fractions: list[Vector], length: int) -> Vector:
         return np.zeros(length)
     if len(fractions) == 2:
         half = fractions[0] - fractions[1]
-        half *= 0.5
-        return np.abs(half, out=half)
+        half *= _HALF
+        return np.abs(half, half)
     mean = sum(fractions, np.zeros(length)) / len(fractions)
     return np.sqrt(sum(((f - mean) * (f - mean) for f in fractions), np.zeros(length)) / len(fractions))

@@ -1,6 +1,7 @@
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from msgspec import Meta
@@ -11,10 +12,11 @@ from moorage.api.requests import Amounts, Demand
 from moorage.cluster.arrays import Array, Indices, Mask, Rows, Vector
 from moorage.cluster.resources import NON_ZERO, Patched
 from moorage.scheduler.plugin import MAX_SCORE, Event, Plugin, PluginArgs, Refusal
-from moorage.scheduler.vectors import scaled
+from moorage.scheduler.vectors import constant, scaled
 
 # A code has one bit for each resource that is short, above a bit for "more than the whole node has".
 _TOO_LARGE, _FIRST_RESOURCE = 1, 2
+_ZERO = constant(0)
 
 
 class ResourceWeight(PluginArgs, frozen=True):
@@ -96,6 +98,8 @@ class NodeResourcesFit(Plugin):
         self._curve = None
         if ratio and self._strategy.type == "RequestedToCapacityRatio":
             self._curve = np.array([ratio.at(used) for used in range(MAX_SCORE + 1)], dtype=np.float64)
+        self._prefers_empty = self._strategy.type == "LeastAllocated"
+        self._wanted, self._scored = lru_cache(maxsize=1024)(self.wanted), lru_cache(maxsize=1024)(self._scored_for)
         self._codes = Patched(self.nodes.resources, self._shortages)
         self._scores = Patched(self.nodes.resources, self._fullness)
 
@@ -128,17 +132,19 @@ class NodeResourcesFit(Plugin):
         return self._shortages(state.demand, rows, state.taken)
 
     def _shortages(self, demand: Demand, rows: Rows, taken: Vector | None = None) -> Array:
-        wanted = self.wanted(demand)
+        wanted = self._wanted(demand)
         length = self.nodes.size if isinstance(rows, slice) else len(rows)
-        codes = np.zeros(length, dtype=np.uint8 if len(wanted) < 8 else object)
+        codes = np.zeros(length, np.uint8 if len(wanted) < 8 else object)
         for index, (resource, amount) in enumerate(wanted):
             column = self.nodes.resources.column(resource)
+            if taken is None and amount <= column.least_free:
+                continue
             free = column.free[rows] if taken is None else column.free[rows] - taken[index][rows]
-            short = free < float(amount)
+            short = free < constant(amount)
             if np.count_nonzero(short):
                 codes |= short.astype(codes.dtype) * (_FIRST_RESOURCE << index)
                 if resource != PODS:
-                    codes |= (column.allocatable[rows] < float(amount)).view(np.uint8)
+                    codes |= (column.allocatable[rows] < constant(amount)).view(np.uint8)
         return codes
 
     def short_of(self, state: State, code: int) -> list[str]:
@@ -154,23 +160,29 @@ class NodeResourcesFit(Plugin):
     def score(self, state: Demand, feasible: Mask) -> Vector:
         return self._scores[state]
 
+    def _scored_for(self, demand: Demand) -> list[tuple[str, float, Vector]]:
+        resources = scored_resources(self._strategy.resources, demand.scoring)
+        return [(NON_ZERO.get(name, name), float(weight), constant(amount)) for name, weight, amount in resources]
+
     def _fullness(self, demand: Demand, rows: Rows) -> Vector:
-        total = np.zeros(self.nodes.size if isinstance(rows, slice) else len(rows))
-        weights: Array | float = 0.0
-        for resource, weight, amount in scored_resources(self._strategy.resources, demand.scoring):
-            column = self.nodes.resources.column(NON_ZERO.get(resource, resource))
-            allocatable, left = column.allocatable[rows], np.maximum(column.free[rows] - float(amount), 0.0)
-            counts: Array | float = float(weight)
-            if np.count_nonzero(allocatable) < len(allocatable):
+        total: Vector | None = None
+        weights: Any = 0.0  # one number while every node counts the same resources, and then one for each row
+        for resource, weight, amount in self._scored(demand):
+            column = self.nodes.resources.column(resource)
+            allocatable, left = column.allocatable[rows], column.free[rows] - amount
+            np.maximum(left, _ZERO, out=left)
+            counts: Any = weight
+            if not column.everywhere:
                 # A node that lacks the resource leaves it out, weight and all.
-                counts, allocatable = (allocatable > 0) * counts, np.maximum(allocatable, 1.0)
-            score = scaled(
-                left if self._strategy.type == "LeastAllocated" else allocatable - left, allocatable, self.max_score
-            )
+                counts, allocatable = (allocatable > 0) * weight, np.maximum(allocatable, 1.0)
+            score = scaled(left if self._prefers_empty else allocatable - left, allocatable, self.max_score)
             if self._curve is not None:
                 score = self._curve.take(score.astype(np.intp), mode="clip")
                 counts = (score > 0) * counts
-            total += score if isinstance(counts, float) and counts == 1 else score * counts
-            weights = weights + counts
-        total /= max(weights, 1.0) if isinstance(weights, float) else np.maximum(weights, 1.0)
-        return np.floor(total if self._curve is None else total + 0.5)
+            if counts is not weight or weight != 1:
+                score *= counts
+            total, weights = score if total is None else np.add(total, score, total), weights + counts
+        if total is None:
+            return np.zeros(self.nodes.size)[rows]
+        total /= constant(weights) if isinstance(weights, float) else np.maximum(weights, 1.0)
+        return np.floor(total if self._curve is None else total + 0.5, total)

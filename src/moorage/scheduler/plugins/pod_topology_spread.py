@@ -15,7 +15,7 @@ from moorage.cluster.cluster import Cluster
 from moorage.cluster.pods import PodQuery
 from moorage.cluster.topology import Domains
 from moorage.scheduler.plugin import Event, Plugin, PluginArgs, Refusal
-from moorage.scheduler.vectors import as_codes, first_failure, largest, scaled, smallest, tally
+from moorage.scheduler.vectors import as_codes, first_failure, largest, smallest, tally
 
 HARD, SOFT = "DoNotSchedule", "ScheduleAnyway"
 _SKEWED, _NO_LABEL = 1, 2
@@ -210,26 +210,39 @@ class PodTopologySpread(Plugin):
         node_count = int(np.count_nonzero(judged))
         if not node_count:
             return 0
-        crowding = self._crowding(state.spreads[0], judged, node_count)
-        for spread in state.spreads[1:]:
-            crowding += self._crowding(spread, judged, node_count)
-        crowding += 0.5
-        np.floor(crowding, out=crowding)
+        crowding = self._crowding(state.spreads, judged, node_count)
         most = largest(crowding, judged)
-        scores = scaled(most + smallest(crowding, judged) - crowding, most, self.max_score) if most else self.max_score
-        return scores if state.keyed is None else scores * state.keyed.astype(np.float64)
+        if not most:
+            return self.max_score if state.keyed is None else state.keyed * float(self.max_score)
+        # floor(100 * (most + least - crowding) / most) without a division: the added half outweighs any rounding.
+        offset = (self.max_score * (most + smallest(crowding, judged)) + 0.5) / most
+        crowding *= -self.max_score / most
+        crowding += offset
+        scores = np.floor(crowding, crowding)
+        return scores if state.keyed is None else scores * state.keyed
 
-    def _crowding(self, spread: Spread, judged: Mask, node_count: int) -> Vector:
-        domains, slack = spread.domains, spread.constraint.max_skew - 1.0
-        if spread.constraint.topology_key == HOSTNAME:
-            crowding = self.cluster.dense.per_node(self.cluster.index.counts(spread.query)) * math.log(node_count + 2)
-            if slack:
-                crowding += slack
-            return crowding if domains.member_count == len(self.nodes) else crowding * domains.member
-        domain_count = np.count_nonzero(domains.or_empty.reached_by(judged))
-        per_domain = self.counts(spread) * math.log(domain_count + 2) + slack
-        per_domain[-1] = 0.0
-        return per_domain.take(domains.codes)
+    def _crowding(self, spreads: tuple[Spread, ...], judged: Mask, node_count: int) -> Vector:
+        """Sum, over the constraints whose key a node has, count * ln(domains + 2) + maxSkew - 1, and round."""
+        total: Vector | None = None
+        common = 0.5  # what all nodes get. It is cheaper to add to a few domains than to every row.
+        for spread in spreads:
+            domains, slack = spread.domains, spread.constraint.max_skew - 1.0
+            if spread.constraint.topology_key == HOSTNAME:
+                part = self.cluster.dense.per_node(self.cluster.index.counts(spread.query)) * math.log(node_count + 2)
+                if domains.member_count == len(self.nodes):
+                    common += slack
+                else:
+                    part = (part + slack) * domains.member
+            else:
+                per_domain = self.counts(spread) * math.log(np.count_nonzero(domains.or_empty.reached_by(judged)) + 2)
+                per_domain += slack + common
+                per_domain[-1], common = common, 0.0
+                part = per_domain.take(domains.codes)
+            total = part if total is None else np.add(total, part, total)
+        assert total is not None
+        if common:
+            total += common
+        return np.floor(total, total)
 
 
 def _own_selector(constraint: TopologySpreadConstraint, group: PodGroup) -> Selector:

@@ -67,7 +67,7 @@ class _Inquiry:
 
     def run_plan(self, turns: Turns | None) -> None:
         if not self._alone:
-            self._decisions.run(self._progress, turns and turns.watch)
+            self._decisions.run(self._progress, turns.watch if turns else None)
 
     def only(self, answer: PodAnswer) -> Why:
         return Why([answer], [], notices(self._simulation.warnings))

@@ -122,7 +122,7 @@ def in_full(simulation: Simulation, pod: Pod, attempt: Attempt, short: PodAnswer
 def not_created(simulation: Simulation, refusal: Refusal) -> PodAnswer:
     namespace, _, name = refusal.key.partition("/")
     maker = None if refusal.kind == "Pod" else simulation.cluster.get(refusal.kind, refusal.key)
-    workload = maker and str(simulation.owner_of(maker) or f"{maker.kind} {maker.key}")
+    workload = str(simulation.owner_of(maker) or f"{maker.kind} {maker.key}") if maker else None
     reason = refusal.message.partition(" is forbidden: ")[2] or refusal.message
     return PodAnswer(
         namespace,

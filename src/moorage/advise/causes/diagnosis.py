@@ -1,6 +1,6 @@
 """Everything that keeps one pod off the nodes, and which part of it matters."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -51,7 +51,7 @@ class Diagnosis(Scene):
     def __init__(self, simulation: Simulation, pod: Pod) -> None:
         super().__init__(simulation, pod)
         self.filters, self.feasible, refused = screen(simulation.scheduler, pod)
-        found: dict[Hashable, Obstacle] = {}
+        found: dict[object, Obstacle] = {}
         for obstacle in (obstacle for group in refused for obstacle in self._read(group) if obstacle.mask.any()):
             key = type(obstacle), obstacle.subject
             found[key] = replace(known, mask=known.mask | obstacle.mask) if (known := found.get(key)) else obstacle

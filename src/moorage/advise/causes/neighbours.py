@@ -25,7 +25,7 @@ def outgoing_pods(pods: Iterable[Pod], pod: Pod) -> list[Pod]:
 
     def deployment(member: Pod) -> tuple[str, str | None]:
         owner = member.metadata.controller
-        return member.namespace, owner and deployment_name(owner.name, member.labels)
+        return member.namespace, deployment_name(owner.name, member.labels) if owner else None
 
     own, revision = deployment(pod), pod.labels.get(HASH_LABEL)
     if own[1] is None:
@@ -112,7 +112,7 @@ class Skewed(Obstacle):
             return None
         row = self.scene.first_row(rows)
         other = next((o for o in self.scene.obstacles_on(row) if o is not self), None)
-        return other and f"which it cannot use: {self.node(row).name} {other.on(row)}"
+        return f"which it cannot use: {self.node(row).name} {other.on(row)}" if other else None
 
     def notes(self, among: Mask, nearest: int) -> Iterator[str]:
         spread = self.spread

@@ -1,12 +1,12 @@
 """Cordons, taints, nodeSelector and node affinity."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 from moorage.advise.causes.obstacle import Obstacle, Scene, Stage
 from moorage.api.affinity import UNSCHEDULABLE_TAINT, Taint, tolerated
 from moorage.api.problems import closest
-from moorage.api.selectors import NodeSelector, NodeSelectorTerm, Requirement
+from moorage.api.selectors import NodeSelector, Requirement
 from moorage.api.text import listed
 from moorage.cluster.arrays import Mask
 from moorage.cluster.nodes import NodeTable
@@ -52,6 +52,16 @@ def corrected(nodes: NodeTable, rule: Requirement) -> Requirement | None:
     values = set(nodes.domains(key).values)
     fixed = Requirement(key, rule.operator, tuple(misspelt(value, values) or value for value in rule.values))
     return fixed if fixed != rule and nodes.satisfying([fixed]).any() else None
+
+
+def nearest_miss(nodes: NodeTable, selector: NodeSelector, row: int) -> list[Requirement]:
+    """Return the rules about labels that the node fails, in the term that it comes closest to."""
+    misses = (
+        [rule for rule in term.match_expressions if not nodes.satisfying([rule])[row]]
+        for term in selector.node_selector_terms
+        if term.valid
+    )
+    return min(filter(None, misses), key=len, default=[])
 
 
 @dataclass(eq=False)
@@ -148,6 +158,9 @@ class Unselected(_LabelRule):
     def scope(self) -> str:
         return f"its nodeSelector {self.rule}"
 
+    def label_rules(self, row: int) -> Sequence[Requirement]:
+        return [self.rule]
+
     def notes(self, among: Mask, nearest: int) -> Iterator[str]:
         return self._label_notes(self.rule)
 
@@ -158,15 +171,8 @@ class Unmatched(_LabelRule):
 
     required: NodeSelector
 
-    def nearest_term(self, row: int) -> tuple[NodeSelectorTerm, list[Requirement]] | None:
-        """Return the term about labels that the node comes closest to, with the rules that it fails."""
-        nodes = self.scene.nodes
-        misses = [
-            (term, [rule for rule in term.match_expressions if not nodes.satisfying([rule])[row]])
-            for term in self.required.node_selector_terms
-            if term.match_expressions and term.valid
-        ]
-        return min((miss for miss in misses if miss[1]), key=lambda miss: len(miss[1]), default=None)
+    def label_rules(self, row: int) -> Sequence[Requirement]:
+        return nearest_miss(self.scene.nodes, self.required, row)
 
     @property
     def _written(self) -> str:
@@ -174,8 +180,7 @@ class Unmatched(_LabelRule):
         return " or ".join(",".join(map(str, rules)) or "an empty term" for rules in terms)
 
     def on(self, row: int) -> str:
-        if miss := self.nearest_term(row):
-            rule = miss[1][0]
+        for rule in self.label_rules(row)[:1]:
             return f"{self._has(row, rule)}, and the node affinity asks for {rule}"
         return f"does not match the node affinity ({self._written})"
 
@@ -193,7 +198,7 @@ class Unmatched(_LabelRule):
     def notes(self, among: Mask, nearest: int) -> Iterator[str]:
         if any(term.empty for term in self.required.node_selector_terms):
             yield "An empty term is usually a misspelt matchExpressions, which the API server dropped."
-        for rule in miss[1] if (miss := self.nearest_term(nearest)) else ():
+        for rule in self.label_rules(nearest):
             yield from self._label_notes(rule)
 
 
@@ -223,7 +228,12 @@ class OtherDaemonNode(Obstacle):
 
 @dataclass(eq=False)
 class OutsideProfile(Obstacle):
+    required: NodeSelector
+
     stage = Stage.SELECTION
+
+    def label_rules(self, row: int) -> Sequence[Requirement]:
+        return nearest_miss(self.scene.nodes, self.required, row)
 
     def on(self, row: int) -> str:
         return f"fails {self.scope()}"
@@ -254,7 +264,7 @@ def labels(scene: Scene, refused: Refused) -> Iterator[Obstacle]:
     assert isinstance(refused.plugin, NodeAffinity)
     nodes, rules, owner = scene.nodes, scene.pod.spec.node_rules, scene.pod.metadata.controller
     if enforced := refused.plugin.args.added_affinity.required:
-        yield OutsideProfile(scene, refused.mask & ~nodes.matching(enforced))
+        yield OutsideProfile(scene, refused.mask & ~nodes.matching(enforced), enforced)
     if rules and rules.required:
         mask = refused.mask & ~nodes.matching(rules.required)
         if owner and owner.kind == "DaemonSet" and (names := named_nodes(rules.required)):

@@ -1,6 +1,6 @@
 """One rule that keeps a pod off some nodes. Which nodes is always the plugin's own verdict."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import ClassVar
@@ -10,7 +10,7 @@ import numpy as np
 from moorage.api.meta import HOSTNAME, ZONE
 from moorage.api.node import Node
 from moorage.api.pod import Pod
-from moorage.api.selectors import EVERYTHING, NOTHING, Selector
+from moorage.api.selectors import EVERYTHING, NOTHING, Requirement, Selector
 from moorage.api.text import listed
 from moorage.cluster.arrays import Mask, Vector
 from moorage.scheduler.filtering import Filters, Refused
@@ -56,6 +56,9 @@ class Scene:
 
     def pod_names(self, pods: Iterable[Pod]) -> str:
         return listed(sorted(map(self.name_of, pods)))
+
+    def none(self, mask: Mask) -> str:
+        return "no node" if np.count_nonzero(mask) == len(self.nodes) else "none of them"
 
     def every(self, mask: Mask) -> str:
         """The subject of a sentence about all the nodes that are left."""
@@ -107,6 +110,10 @@ class Obstacle:
     def scope(self) -> str:
         """What the nodes that pass are picked by, before the STATE stage: "its nodeSelector disk=ssd"."""
         raise NotImplementedError
+
+    def label_rules(self, row: int) -> Sequence[Requirement]:
+        """What a node like this one would need of its labels to pass, if labels are the trouble."""
+        return ()
 
     def notes(self, among: Mask, nearest: int) -> Iterator[str]:
         """Sentences that add to the cause."""

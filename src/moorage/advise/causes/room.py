@@ -56,7 +56,7 @@ class Shortage(Obstacle):
         if self.resource == PODS:
             return f"{self.scene.every(among)} have reached their limit of pods ({self._shown(largest)} at most)"
         asks = f"it requests {self._shown(self.wanted)} of {self.resource}"
-        none = "no node" if np.count_nonzero(among) == len(self.scene.nodes) else "none of them"
+        none = self.scene.none(among)
         if not largest:
             return f"{asks}, which {none} offers"
         if largest < self.wanted:

@@ -1,13 +1,15 @@
 """Claims, volumes and attach limits."""
 
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from moorage.advise.causes.node_rules import nearest_miss
 from moorage.advise.causes.obstacle import Obstacle, Rejection, Scene, Stage
 from moorage.api.pod import Pod
 from moorage.api.quantity import rounded
+from moorage.api.selectors import NodeSelector, NodeSelectorTerm, Requirement
 from moorage.api.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from moorage.api.text import counted, listed
 from moorage.cluster.arrays import ALL_ROWS, Mask
@@ -30,6 +32,7 @@ class UnboundClaim(Rejection):
 @dataclass(eq=False)
 class VolumeElsewhere(Obstacle):
     volumes: str  # their names, and where they are
+    reach: NodeSelector = field(default_factory=NodeSelector)
 
     stage = Stage.VOLUMES
 
@@ -48,6 +51,14 @@ class VolumeElsewhere(Obstacle):
 
     def scope(self) -> str:
         return f"its volume {self.volumes}"
+
+    def overall(self, among: Mask) -> str:
+        if np.count_nonzero(among) == 1:
+            return super().overall(among)
+        return f"{self.scene.none(among)} can reach {self.scope()}"
+
+    def label_rules(self, row: int) -> Sequence[Requirement]:
+        return nearest_miss(self.scene.nodes, self.reach, row)
 
 
 @dataclass(eq=False)
@@ -69,6 +80,10 @@ class NoVolume(Obstacle):
 
     def on_many(self) -> str:
         return f"have {self._lack}"
+
+    def label_rules(self, row: int) -> Sequence[Requirement]:
+        terms = self.storage_class.allowed_topologies if self.storage_class.provisions else ()
+        return [Requirement(rule.key, "In", rule.values) for term in terms[:1] for rule in term.match_label_expressions]
 
     @property
     def _lack(self) -> str:
@@ -129,12 +144,16 @@ class ClaimInUse(Obstacle):
     def on_many(self) -> str:
         return f"cannot mount its claim {self.claim.name}, which {self.scene.pod_names(self.users)} holds"
 
-    def overall(self, among: Mask) -> str:
+    def root_cause(self) -> str:
         return f"its claim {self.claim.name} is ReadWriteOncePod, and {self.scene.pod_names(self.users)} is using it"
 
 
 def _claims(scene: Scene) -> list[PersistentVolumeClaim]:
-    return [claim for key in scene.pod.claim_keys if (claim := scene.cluster.find(PersistentVolumeClaim, key))]
+    return [
+        claim
+        for key in dict.fromkeys(scene.pod.claim_keys)
+        if (claim := scene.cluster.find(PersistentVolumeClaim, key))
+    ]
 
 
 def _bound_volumes(scene: Scene) -> list[PersistentVolume]:
@@ -177,7 +196,7 @@ def bindings(scene: Scene, refused: Refused) -> Iterator[Obstacle]:
                 v for term in required.node_selector_terms for rule in term.match_expressions for v in rule.values
             ]
             where = f"{volume.name} (in {listed(places)})" if places else volume.name
-            yield VolumeElsewhere(scene, refused.mask & ~nodes.mask_of(plugin.reach(volume).tolist()), where)
+            yield VolumeElsewhere(scene, refused.mask & ~nodes.mask_of(plugin.reach(volume).tolist()), where, required)
     for claim, _, choice in refused.state.matches:
         if claim.selected_node is not None:
             where = f"for {claim.name} (being made on {claim.selected_node})"
@@ -188,7 +207,9 @@ def bindings(scene: Scene, refused: Refused) -> Iterator[Obstacle]:
 
 def zones(scene: Scene, refused: Refused) -> Iterator[Obstacle]:
     zoned = [(volume.name, labels) for volume in _bound_volumes(scene) if (labels := zone_labels(volume))]
-    yield VolumeElsewhere(scene, refused.mask, listed([f"{name} (in {listed(found[0][1])})" for name, found in zoned]))
+    where = listed([f"{name} (in {listed(labels[0][1])})" for name, labels in zoned])
+    rules = tuple(Requirement(key, "In", values) for _, labels in zoned for key, values in labels)
+    yield VolumeElsewhere(scene, refused.mask, where, NodeSelector((NodeSelectorTerm(rules),)))
 
 
 def attach_limits(scene: Scene, refused: Refused) -> Iterator[Obstacle]:

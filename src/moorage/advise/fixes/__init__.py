@@ -49,8 +49,10 @@ def _fix(simulation: Simulation, pod: Pod, found: Found, alone: bool) -> tuple[i
     if found.victims:
         costs.insert(0, f"preempts {listed([victim.key for victim in found.victims])}")
     reach, waiting = None, len(pending_replicas(simulation, pod))
-    left = None if alone else left_pending(simulation, pod, change, own)
-    if left:
+    left = None if alone else left_pending(simulation, pod, steps, own)
+    if left and simulation.owner_of(pod) is None:
+        reach, harm = "the other workload's rollout may stall or take the room back", harm + Harm.GRAVE
+    elif left:
         reach = f"it leaves {counted(left, 'pod')} of {simulation.owner_of(pod)} Pending"
         harm += Harm.GRAVE if left >= waiting else Harm.SLIGHT
     elif left == 0 and waiting > 1:

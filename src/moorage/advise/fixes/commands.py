@@ -3,10 +3,9 @@
 import json
 import shlex
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from moorage.advise.fixes.documents import edited_spec, new_document, strategic_patch, template_spec
-from moorage.advise.fixes.step import Edit, kubectl
+from moorage.advise.fixes.step import Edit, Rewrite, kubectl
 from moorage.api import codec
 from moorage.api.canonical import child, ensure, pruned
 from moorage.api.meta import Document
@@ -14,18 +13,12 @@ from moorage.api.pod import Pod
 from moorage.api.problems import ApiError
 from moorage.api.templates import template_holder
 from moorage.api.text import counted
-from moorage.api.workloads import DaemonSet, Deployment
+from moorage.api.workloads import DaemonSet, Deployment, DeploymentSpec
 from moorage.simulate.owners import Owner, is_stand_in
 from moorage.simulate.simulation import Simulation
 
+_ROLLING_KINDS = ("Deployment", "StatefulSet", "DaemonSet")
 _JOB_IDENTITY = dict.fromkeys(("controller-uid", "batch.kubernetes.io/controller-uid"))
-
-
-class Rewrite(NamedTuple):
-    commands: tuple[str, ...] | None  # None if kubectl cannot make the change
-    note: str | None = None  # a further cost, or why there is no command
-    workload: Document | None = None  # the new version of a workload that rolls the change out
-    deleted: tuple[Pod, ...] = ()  # the pods that it would not replace by itself
 
 
 def _json(doc: Document) -> str:
@@ -70,24 +63,21 @@ def rewrite(simulation: Simulation, pod: Pod, edits: Sequence[Edit], siblings: S
         return Rewrite(None, f"the template of {owner} does not hold what must change, so look at what adds it")
     if owner.kind in ("Job", "CronJob"):
         return _rewrite_job(simulation, owner, pod, edits, strategic_patch(before, after))
-    workload, waiting = simulation.cluster.get(owner.kind, owner.key), pending_replicas(simulation, pod)
-    deleted, notes = (*waiting, *siblings), []
+    workload, pods = simulation.cluster.get(owner.kind, owner.key), simulation.pods_of(owner)
+    deleted = tuple({old.key: old for old in (*pending_replicas(simulation, pod), *siblings)}.values())
+    running, notes = sum(bool(old.node_name) and old.active for old in pods), []
+    if restarted := running if owner.kind in _ROLLING_KINDS else sum(bool(old.node_name) for old in deleted):
+        notes.append(f"restarts {counted(restarted, 'pod')} of {owner}")
     if owner.kind == "Deployment":
-        deleted = ()
-        if siblings:  # their old rules keep the new pods out until one of them has gone
-            room = max(len(waiting) + 1, workload.spec.max_unavailable if isinstance(workload, Deployment) else 0)
-            if child(after["spec"], "strategy").get("type") != "Recreate":
-                ensure(ensure(after["spec"], "strategy"), "rollingUpdate")["maxUnavailable"] = room
-                notes.append(f"the rollout needs maxUnavailable {room}, as the old pods still have the rule")
+        spec = workload.spec if isinstance(workload, Deployment) else DeploymentSpec(replicas=running + 1)
+        room, deleted = max(spec.replicas - running, 0) + 1, ()
+        # The old pods' rules keep the new ones out until one of them has gone.
+        if siblings and spec.strategy.type != "Recreate" and (room > spec.max_unavailable or workload is None):
+            ensure(ensure(after["spec"], "strategy"), "rollingUpdate")["maxUnavailable"] = room
+            notes.append(f"the rollout needs maxUnavailable {room}, as the old pods still have the rule")
     elif owner.kind == "DaemonSet":
         on_delete = isinstance(workload, DaemonSet) and workload.spec.update_strategy.type == "OnDelete"
         deleted = deleted if on_delete else ()
-    rolls = owner.kind in ("Deployment", "StatefulSet", "DaemonSet")
-    restarted = (
-        [other for other in simulation.pods_of(owner) if other.node_name and other.active] if rolls else siblings
-    )
-    if restarted:
-        notes.append(f"restarts {counted(len(restarted), 'pod')} of {owner}")
     commands = [patch_command(owner.kind, owner.namespace, owner.name, strategic_patch(before, after))]
     commands += [delete_command(deleted)] if deleted else []
     return Rewrite(tuple(commands), "; ".join(notes), after if owner.state == "present" else None, deleted)

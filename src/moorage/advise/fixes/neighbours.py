@@ -86,9 +86,7 @@ def even_out(obstacles: Sequence[Skewed], row: int) -> Iterator[Step]:
         return Step(kind, harm, summary, cost, _set_spread(key, **fields))
 
     if obstacle.too_few_domains and obstacle.domain_count:
-        cost = (
-            f"its pods may cover only {obstacle.domain_count} of the {constraint.min_domains} domains that were meant"
-        )
+        cost = f"its pods may cover only {obstacle.domain_count} of {constraint.min_domains} domains"
         yield step("spread policy", Harm.SLIGHT + 5, cost, minDomains=obstacle.domain_count)
     if constraint.node_taints_policy != "Honor" and scene.nodes.untolerated(scene.pod.spec.tolerations).any():
         yield step("spread policy", Harm.CORRECTION + 5, "tainted nodes no longer count", nodeTaintsPolicy="Honor")
@@ -158,6 +156,16 @@ def tolerate_neighbours(obstacles: Sequence[Avoided], row: int) -> Iterator[Step
     yield Step("anti-affinity", Harm.MARKED + 5, summary, cost, edit, tuple(siblings))
 
 
+def _own_labels(holders: list[Pod], pod: Pod) -> list[tuple[str, str]]:
+    """Return the lasting labels that all the holders have, and the pod does not."""
+    return [
+        (key, value)
+        for key, value in sorted(holders[0].labels.items())
+        if pod.labels.get(key) != value and not key.endswith(("-hash", "pod-name", "-index", "-uid", "version"))
+        if all(holder.labels.get(key) == value for holder in holders)
+    ]
+
+
 def be_tolerated(obstacles: Sequence[Repelled], row: int) -> Iterator[Step]:
     obstacle = obstacles[0]
     scene, term = obstacle.scene, obstacle.term
@@ -165,13 +173,9 @@ def be_tolerated(obstacles: Sequence[Repelled], row: int) -> Iterator[Step]:
     if not holders:
         return
     written, names = _as_written(holders[0], [term]), scene.pod_names(holders)
-    own = [
-        (key, value)
-        for key, value in sorted(holders[0].labels.items())
-        if scene.pod.labels.get(key) != value and not key.endswith(("-hash", "pod-name", "-index", "-uid", "version"))
-        if all(holder.labels.get(key) == value for holder in holders)
-    ]
-    if own and term.selector.matches(holders[0].labels):
+    own = _own_labels(holders, scene.pod)
+    apart = tuple(holders) if term.selector.matches(holders[0].labels) else ()  # they repel their own replacements
+    if own and apart:
         key, value = own[0]
 
         def narrow(spec: Document) -> None:
@@ -181,13 +185,14 @@ def be_tolerated(obstacles: Sequence[Repelled], row: int) -> Iterator[Step]:
 
         summary = f"narrow the anti-affinity of {names} to {key}={value}"
         cost = "they then avoid only their own kind"
-        yield from edit_others(scene, holders, Step("their anti-affinity", Harm.SOME + 5, summary, cost, narrow))
+        step = Step("their anti-affinity", Harm.SOME + 5, summary, cost, narrow, apart)
+        yield from edit_others(scene, holders, step)
     summary = f"make the anti-affinity of {names} to {pods_matching(term.selector)} a preference"
     cost, edit = (
         f"they may share a {domain_noun(term.topology_key)} with such pods",
         _soften("podAntiAffinity", written),
     )
-    yield from edit_others(scene, holders, Step("their anti-affinity", Harm.RISKY, summary, cost, edit))
+    yield from edit_others(scene, holders, Step("their anti-affinity", Harm.RISKY, summary, cost, edit, apart))
 
 
 def do_without(obstacles: Sequence[Unaccompanied], row: int) -> Iterator[Step]:
@@ -217,7 +222,7 @@ def _find_company(obstacle: Unaccompanied) -> Iterator[Step]:
     groups = [group for group in scene.cluster.index.by_group if group.namespace == scene.pod.namespace]
     for rule in obstacle.query.selector.requirements:
         known = {group.labels[rule.key] for group in groups if rule.key in group.labels}
-        if rule.operator == "In" and (meant := misspelt(rule.values[0], known)):
+        if rule.operator == "In" and rule.values and (meant := misspelt(rule.values[0], known)):
             summary = f"correct {rule} to {rule.key}={meant} in its pod affinity"
             edit = _respell(rule.key, rule.values[0], meant)
             yield Step("affinity", Harm.CORRECTION, summary, "none, if those pods were meant", edit)

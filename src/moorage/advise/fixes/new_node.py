@@ -6,7 +6,7 @@ from itertools import count
 from msgspec.structs import replace
 
 from moorage.advise.causes.neighbours import NoDomain
-from moorage.advise.causes.node_rules import CONTROL_PLANE_ROLES, Tainted, Unmatched, Unselected, reports_state
+from moorage.advise.causes.node_rules import CONTROL_PLANE_ROLES, OtherDaemonNode, Tainted, reports_state
 from moorage.advise.causes.obstacle import Scene
 from moorage.advise.fixes.documents import as_written, new_document
 from moorage.advise.fixes.neighbours import domain_label
@@ -40,18 +40,15 @@ def _larger(scene: Scene, row: int, daemons: list[Pod]) -> dict[str, str]:
 def _labels(scene: Scene, row: int, name: str) -> dict[str, str | None] | None:
     rules: list[Requirement] = []
     for obstacle in scene.obstacles_on(row):
-        if isinstance(obstacle, Unselected):
-            rules.append(obstacle.rule)
-        elif isinstance(obstacle, Unmatched):
-            if (miss := obstacle.nearest_term(row)) is None:
-                return None
-            rules += miss[1]
-        elif isinstance(obstacle, NoDomain) and obstacle.key != HOSTNAME:
+        rules += obstacle.label_rules(row)
+        if isinstance(obstacle, NoDomain) and obstacle.key != HOSTNAME:
             rules.append(Requirement(obstacle.key, "In", (domain_label(scene, obstacle.key, name),)))
     return labels_satisfying(rules)
 
 
 def add_node(scene: Scene, row: int) -> Iterator[Step]:
+    if any(isinstance(obstacle, OtherDaemonNode) for obstacle in scene.obstacles):
+        return
     model, daemons = scene.nodes.node(row), _daemons(scene, row)
     name = next(name for number in count(1) if (name := f"new-node-{number}") not in scene.nodes.row_of)
     changed, larger = _labels(scene, row, name), _larger(scene, row, daemons)

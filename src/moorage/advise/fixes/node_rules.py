@@ -159,7 +159,7 @@ def select(obstacles: Sequence[Unselected], row: int) -> Iterator[Step]:
 
 def match(obstacles: Sequence[Unmatched], row: int) -> Iterator[Step]:
     obstacle = obstacles[0]
-    _, failing = obstacle.nearest_term(row) or (None, [])
+    failing = obstacle.label_rules(row)
     for rule in failing:
         if meant := corrected(obstacle.scene.nodes, rule):
             yield _correction(rule, meant)

@@ -36,12 +36,20 @@ def edit_others(scene: Scene, pods: Sequence[Pod], step: Step) -> Iterator[Step]
     # A workload's own old pods cannot be changed without a new one, which is the very pod that is stuck.
     if step.edit is None or own in firsts or len(firsts) > _MOST_DISTURBED or not all(pod.active for pod in pods):
         return
-    rewrites = [rewrite(simulation, pod, [step.edit]) for pod in firsts.values()]
+    rewrites = [
+        rewrite(simulation, pod, [step.edit], [other for other in step.siblings if simulation.owner_of(other) == owner])
+        for owner, pod in firsts.items()
+    ]
+    notes = [
+        found.note or f"restarts {scene.name_of(pod)}" for found, pod in zip(rewrites, firsts.values(), strict=True)
+    ]
     if all(found.commands for found in rewrites):
         yield dataclasses.replace(
             step,
-            cost=f"{step.cost}; restarts {listed([str(owner) for owner in firsts])}",
+            cost="; ".join([step.cost, *notes]),
             edit=None,
+            siblings=(),
+            rollouts=tuple(rewrites) if all(found.workload for found in rewrites) else (),
             apply=tuple(pod_document(pod, [step.edit]) for pod in pods),
             commands=tuple(command for found in rewrites for command in found.commands or ()),
         )

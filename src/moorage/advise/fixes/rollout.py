@@ -1,10 +1,13 @@
 """What a fix does for the whole workload, found by letting the controllers act on it."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from moorage.advise.causes.neighbours import outgoing_pods
-from moorage.advise.fixes.commands import Rewrite, patch_command, pending_replicas
+from moorage.advise.fixes.commands import patch_command, pending_replicas
 from moorage.advise.fixes.documents import as_written
+from moorage.advise.fixes.step import Rewrite, Step
 from moorage.advise.fixes.trial import Change, carry_out
 from moorage.advise.why_answer import Fix
 from moorage.api.canonical import ensure
@@ -16,37 +19,40 @@ from moorage.simulate.owners import Owner
 from moorage.simulate.simulation import Simulation
 
 
-def _run_alone(simulation: Simulation, owner: Owner, others: list[str]) -> list[Pod]:
-    """Run to rest with other Pending pods out of the queue, and return the workload's active pods."""
-    for key in others:
+def _run_without_rivals(simulation: Simulation, waiting: list[Pod], rivals: list[str]) -> list[Pod]:
+    """Run to rest with the rivals out of the queue, and return the active pods of the waiting ones' workload."""
+    for key in rivals:
         simulation.scheduler.queue.discard(key)
     simulation.run_to_rest()
-    return [pod for pod in simulation.pods_of(owner) if pod.active]
+    owner = simulation.owner_of(waiting[0])
+    pods = simulation.pods_of(owner) if owner else [simulation.cluster.pods.get(waiting[0].key)]
+    return [pod for pod in pods if pod and pod.active]
 
 
-def _other_waiting(simulation: Simulation, own: list[Pod]) -> list[str]:
-    queue, keys = simulation.scheduler.queue, {pod.key for pod in own}
-    return [key for key in (*queue.active, *queue.parked) if key not in keys]
+def _rivals(simulation: Simulation, waiting: list[Pod]) -> list[str]:
+    """Other Pending pods would make the answer depend on who is first, and it may be thousands."""
+    queue, own = simulation.scheduler.queue, {pod.key for pod in waiting}
+    return [key for key in (*queue.active, *queue.parked) if key not in own]
 
 
-def left_pending(simulation: Simulation, pod: Pod, change: Change, rewrite: Rewrite | None) -> int | None:
+def left_pending(simulation: Simulation, pod: Pod, steps: Sequence[Step], own: Rewrite | None) -> int | None:
     """Return how many of the workload's pods are Pending once the commands have had their effect."""
     owner, waiting = simulation.owner_of(pod), pending_replicas(simulation, pod)
-    if owner is None or owner.state == "unknown":
+    rollouts = [found for found in (*(r for step in steps for r in step.rollouts), own) if found and found.workload]
+    if not rollouts and (owner is None or owner.state == "unknown"):
         return None
-    others = _other_waiting(simulation, waiting)
+    change = Change.of([replace(step, apply=()) if step.rollouts else step for step in steps])
+    rivals = _rivals(simulation, waiting)
     with simulation.trial():
         try:
-            if rewrite and rewrite.workload:
-                carry_out(simulation, change, [])
-                simulation.server.update(rewrite.workload)
-                for old in rewrite.deleted:
+            carry_out(simulation, change, [] if own and own.workload else change.own(waiting))
+            for rollout in rollouts:
+                simulation.server.update(rollout.workload or {})
+                for old in rollout.deleted:
                     simulation.server.delete(old)
-            else:
-                carry_out(simulation, change, change.own(waiting))
         except ApiError:
             return None
-        return sum(not found.node_name for found in _run_alone(simulation, owner, others))
+        return sum(not found.node_name for found in _run_without_rivals(simulation, waiting, rivals))
 
 
 def _blocked_by_old_pods(simulation: Simulation, pod: Pod) -> tuple[Owner, int] | None:
@@ -84,13 +90,14 @@ def deadlock(simulation: Simulation, pod: Pod, *, can_test: bool) -> Deadlock | 
     doc = as_written(deployment)
     doc.pop("status", None)
     ensure(ensure(doc["spec"], "strategy"), "rollingUpdate")["maxUnavailable"] = room
-    others = _other_waiting(simulation, pending_replicas(simulation, pod))
+    waiting = pending_replicas(simulation, pod)
+    rivals = _rivals(simulation, waiting)
     with simulation.trial():
         try:
             simulation.server.update(doc)
         except ApiError:
             return None
-        pods = {found.key: found.node_name for found in _run_alone(simulation, owner, others)}
+        pods = {found.key: found.node_name for found in _run_without_rivals(simulation, waiting, rivals)}
         if not (simulation.rollout_state(deployment).done and pods.get(pod.key)):
             return None
     cost = f"{counted(room, 'replica')} may be down during a rollout"

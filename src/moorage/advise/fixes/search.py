@@ -97,30 +97,32 @@ def _targets(diagnosis: Diagnosis) -> list[int]:
     return [rows[0] for rows in groups[:_MOST_NODES]] + groups[0][1:_MOST_MOVING_NODES]
 
 
+def _clearing(obstacles: list[Obstacle], row: int) -> Iterator[Step]:
+    """Yield the steps against the first type of obstacle for which there are any."""
+    for kind, remedy in _REMEDIES.items():
+        if alike := [obstacle for obstacle in obstacles if type(obstacle) is kind]:
+            yield from remedy(alike, row)
+            return
+
+
 def _leads(simulation: Simulation, pod: Pod, node: str | None, room_for: int) -> list[_Lead]:
     """Return the next steps, towards one node or any. They are plain data, and outlive the trial."""
     if (leads := _before_the_queue(simulation, pod)) or not simulation.cluster.nodes.row_of:
         return leads
     diagnosis = Diagnosis(simulation, pod)
     rows = _targets(diagnosis) if node is None else [diagnosis.nodes.row_of[node]]
+    if diagnosis.obstacles and diagnosis.obstacles[0].stage == Stage.ANYWHERE:
+        return [_Lead(step, None) for step in _clearing(diagnosis.obstacles[:1], rows[0])]
     movable = []
     for row in rows:
         here, name = diagnosis.obstacles_on(row), diagnosis.nodes.node(row).name
-        stuck = [o for o in here if type(o) not in _REMEDIES and not _eviction_helps(o)]
-        if not here or stuck:
-            continue
-        types = [kind for kind in _REMEDIES if any(type(obstacle) is kind for obstacle in here)]
-        evictable = [_eviction_helps(obstacle) for obstacle in here]
-        needed = len({type(o) for o in here if not _eviction_helps(o)}) + any(evictable)
-        everywhere = here[0].stage == Stage.ANYWHERE
-        if types and (needed <= room_for or everywhere):
-            steps = _REMEDIES[types[0]]([obstacle for obstacle in here if type(obstacle) is types[0]], row)
-            leads += [_Lead(step, None if everywhere else name, len(types) - 1) for step in steps]
-        if everywhere:
-            return leads
-        if node is None and not any(isinstance(obstacle, about_nodes.OtherDaemonNode) for obstacle in here):
+        lasting = [obstacle for obstacle in here if not _eviction_helps(obstacle)]
+        hopeless = [obstacle for obstacle in lasting if type(obstacle) not in _REMEDIES]
+        if node is None and here and all(obstacle.label_rules(row) for obstacle in hopeless):
             leads += [_Lead(step, step.node) for step in new_node.add_node(diagnosis, row)]
-        if all(evictable):
+        if not hopeless and len(set(map(type, lasting))) + (lasting != here) <= room_for:
+            leads += [_Lead(step, name, len(set(map(type, here))) - 1) for step in _clearing(here, row)]
+        if here and not lasting:
             leads += [_Lead(step, name) for step in others.outrank(diagnosis, row)]
             movable.append(row)
     # Looking for destinations changes the cluster for a moment, so each node needs a diagnosis of its own.

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 from moorage.advise.why_answer import Removal
 from moorage.api.meta import Document
@@ -26,6 +27,13 @@ class Harm(IntEnum):
     NEVER_FIRST = 1000
 
 
+class Rewrite(NamedTuple):
+    commands: tuple[str, ...] | None  # None if kubectl cannot make the change
+    note: str | None = None  # a further cost, or why there is no command
+    workload: Document | None = None  # the new version of a workload that rolls the change out
+    deleted: tuple[Pod, ...] = ()  # the pods that it would not replace by itself
+
+
 @dataclass(frozen=True)
 class Step:
     kind: str  # only the best of the fixes with the same kinds of step is offered
@@ -37,6 +45,7 @@ class Step:
     apply: tuple[Document, ...] = ()
     delete: tuple[Removal, ...] = ()
     commands: tuple[str, ...] | None = ()  # for `apply` and `delete`; None if kubectl cannot do it
+    rollouts: tuple[Rewrite, ...] = ()  # how other workloads really come by the pods in `apply`
     follows: tuple[Pod, ...] = ()  # the DaemonSet pods that come with a new node
     node: str | None = None  # the node that it adds
 

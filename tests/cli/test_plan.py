@@ -34,7 +34,7 @@ def test_the_json_contract(plan):
 def test_text_gives_the_verdict_first_and_groups_pending_pods(plan):
     lines = plan(node("a"), workload("web", 6, cpu="1"), output="text").out.splitlines()
     assert lines[0] == "4 of 6 pods placed. 2 stay Pending."
-    assert "Pending: 2 pods of Deployment default/web" in lines
+    assert "Pending: 2 pods (Deployment default/web)" in lines
     assert lines[-1].split() == ["a", "4/4", "(100%)", "0/8Gi", "(0%)", "4/110"]
 
 

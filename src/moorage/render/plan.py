@@ -38,7 +38,7 @@ def plan_verdict(plan: Plan) -> str:
             parts.append(f"{title}: {count:,}.")
     if plan.outcome is Outcome.CANNOT_TELL and not unknown:
         doubt = next((pod.unknown for pod in plan.pods if pod.unknown), "the input makes pods that are not modelled")
-        parts.append(f"Cannot tell if that will hold: {doubt}.")
+        parts.append(f"Cannot tell for sure: {doubt}.")
     return " ".join(parts)
 
 
@@ -91,7 +91,7 @@ def _pending(page: Page, plan: Plan, most: int | None) -> None:
         return
     for group in plan.pending[:most]:
         title = "Cannot tell" if group.unknown else "Pending"
-        page.heading(f"{title}: {counted(len(group.pods), 'pod')} of {listed(group.workloads)}")
+        page.heading(f"{title}: {counted(len(group.pods), 'pod')} ({listed(group.workloads)})")
         if group.cause:
             page.line(f"{group.pods[0]}: " if len(group.workloads) > 1 else "", group.cause, indent=2)
         if group.message != group.cause:

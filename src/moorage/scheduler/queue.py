@@ -10,6 +10,7 @@ from moorage.scheduler.plugin import Event
 
 # Parked pods are tried again after this long, in case the event that helped them was missed.
 MAX_PARKED_S = 300.0
+_AHEAD = 2**60
 _EVENTS = [int(event) for event in Event]
 _POD_PLACED = int(Event.POD_PLACED)
 
@@ -19,6 +20,7 @@ class Parked(NamedTuple):
     since: float
     wakes_on: int
     ready_at: float  # when its back-off ends
+    place: int  # the ticket with which it returns
 
 
 class Queue:
@@ -53,7 +55,7 @@ class Queue:
             self._ticket += 1
             parked = self.parked.pop(key, None)
             self.gated.pop(key, None)
-            self._activate(key, self.backing_off.pop(key, parked.ticket if parked else self._ticket))
+            self._activate(key, self.backing_off.pop(key, parked.place if parked else self._ticket))
 
     def gate(self, key: str, reason: str) -> None:
         self.discard(key)
@@ -73,8 +75,11 @@ class Queue:
             self._active_heap = sorted(entry for entry in self._active_heap if self.active.get(entry[2]) == entry[1])
         heapq.heappush(self._active_heap, (self._sort_key(key), ticket, key))
 
-    def fail(self, key: str, now: float, wakes_on: int, *, error: bool = False) -> None:
-        """Take back a pod that could not be placed."""
+    def fail(self, key: str, now: float, wakes_on: int, *, error: bool = False, nominated: bool = False) -> None:
+        """Take back a pod that could not be placed.
+
+        A nominated one returns ahead of its equals: until it is placed, each of their cycles must leave room for it.
+        """
         self.discard(key)
         failures = self.failures[key] = self.failures.get(key, 0) + 1
         self._ticket += 1
@@ -83,7 +88,8 @@ class Queue:
             self.backing_off[key] = self._ticket
             heapq.heappush(self._error_heap, (ready_at, self._sort_key(key), self._ticket, key))
         else:
-            self.parked[key] = Parked(self._ticket, now, wakes_on, ready_at)
+            place = self._ticket - _AHEAD if nominated else self._ticket
+            self.parked[key] = Parked(self._ticket, now, wakes_on, ready_at, place)
             self._awaited |= wakes_on
 
     def notify(self, event: int) -> None:
@@ -103,10 +109,10 @@ class Queue:
                 continue
             del self.parked[key]
             if parked.ready_at <= now:
-                self._activate(key, parked.ticket)
+                self._activate(key, parked.place)
             else:
-                self.backing_off[key] = parked.ticket
-                heapq.heappush(self._backoff_heap, (parked.ready_at, self._sort_key(key), parked.ticket, key))
+                self.backing_off[key] = parked.place
+                heapq.heappush(self._backoff_heap, (parked.ready_at, self._sort_key(key), parked.place, key))
         self._unseen = 0
 
     def _wake_is_due(self, now: float) -> bool:

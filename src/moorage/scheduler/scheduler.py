@@ -195,7 +195,9 @@ class Scheduler:
             nomination = None if keeps else ""
         if nomination is not None:
             self._nominate(pod.key, nomination)
-        self.queue.fail(pod.key, now, int(attempt.wakes_on), error=attempt.error is not None)
+        self.queue.fail(
+            pod.key, now, int(attempt.wakes_on), error=attempt.error is not None, nominated=bool(preemption)
+        )
         if preemption and not any(
             victim.key in self.nominations.doomed or victim.terminating for victim in preemption.victims
         ):

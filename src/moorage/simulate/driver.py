@@ -16,6 +16,7 @@ from moorage.simulate.world import World
 
 _KUBELET_FILTERS = {"NodeAffinity", "NodePorts", "NodeResourcesFit", "TaintToleration"}
 _LONGEST_NOTE = 1024
+_MANY_VICTIMS = 50
 _MANY_PENDING = 40
 
 
@@ -59,7 +60,14 @@ class Driver:
             if preempted:
                 self._manager.update_budgets()  # the next preemptor must see what this one has spent
                 preempted = False
+                if self.many_victims:
+                    break
         return tried
+
+    @property
+    def many_victims(self) -> bool:
+        """Whether victims should be let go before the queue is empty, as every nomination slows every cycle."""
+        return len(self._scheduler.nominations.doomed) >= _MANY_VICTIMS
 
     def _bind(self, effect: Bind) -> None:
         """The pod and its volumes are in the cluster already, as the scheduler assumed them."""

@@ -84,6 +84,8 @@ class Simulation:
         self._manager.run()
         while self._driver.schedule():
             self._manager.run()
+            if self._driver.many_victims and self._manager.kubelet.stopping:
+                break
         return self._manager.kubelet.step()
 
     def settle(self, watch: Callable[[], object] | None = None) -> None:

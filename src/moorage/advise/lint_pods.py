@@ -143,16 +143,16 @@ def _near_miss(toleration: Toleration, taint: Taint) -> str | None:
         "effect": toleration.effect not in ("", taint.effect),
     }
     match [field for field, differs in wrong.items() if differs]:
-        case ["key"] if _misspelt(toleration.key, taint.key):
+        case ["key"] if is_slip(toleration.key, taint.key):
             return "key"
-        case ["value"] if not toleration.value or not taint.value or _misspelt(toleration.value, taint.value):
+        case ["value"] if not toleration.value or not taint.value or is_slip(toleration.value, taint.value):
             return "value"
         case ["effect"] if toleration.key and taint.effect != "PreferNoSchedule":
             return "effect"
     return None
 
 
-def _misspelt(one: str, other: str) -> bool:
+def is_slip(one: str, other: str) -> bool:
     """Case, punctuation, a dropped letter or two swapped ones. team-a and team-b are different pools, not a slip."""
     short, long = sorted((re.sub(r"[\W_]", "", text.lower()) for text in (one, other)), key=len)
     if short == long or len(short) < 3:

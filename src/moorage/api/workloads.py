@@ -15,7 +15,7 @@ IntOrPercent = int | str
 def scaled(value: IntOrPercent, total: int, *, round_up: bool) -> int:
     """Resolve a count, or a percentage of `total`. Anything else, which validation refuses, is 0."""
     if isinstance(value, int):
-        return value
+        return max(value, 0)
     digits = value.removesuffix("%")
     hundredths = int(digits) * total if digits.isdecimal() else 0
     return -(-hundredths // 100) if round_up else hundredths // 100

@@ -48,7 +48,7 @@ def copy_template(sample: Pod, siblings: list[Pod]) -> PodTemplate:
         annotations={name: text for name, text in sample.metadata.annotations.items() if name not in _PER_POD},
     )
     spec = {
-        name: value for name, value in pruned(msgspec.json.decode(sample.spec.raw)).items() if name not in _SET_LATER
+        name: value for name, value in pruned(codec.decode(sample.spec.raw, dict)).items() if name not in _SET_LATER
     }
     if name := priority_class_of(sample):
         spec["priorityClassName"] = name
@@ -116,7 +116,7 @@ class Injections:
 
 @lru_cache(maxsize=256)
 def _rebased_spec(copy: bytes, before: bytes, after: bytes) -> bytes:
-    return codec.encode(_rebased(*(pruned(msgspec.json.decode(raw)) for raw in (copy, before, after))))
+    return codec.encode(_rebased(*(pruned(codec.decode(raw, dict)) for raw in (copy, before, after))))
 
 
 def _rebased(copy: Any, before: Any, after: Any) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import msgspec
 
 from moorage.api import codec
-from moorage.api.canonical import children
+from moorage.api.canonical import child, children
 from moorage.api.classes import ResourceQuota
 from moorage.api.meta import Condition, Document, Object, format_time, key_of
 from moorage.api.node import Node
@@ -39,7 +39,8 @@ def view(obj: Object, manager: Manager, driver: Driver) -> Document:
     if isinstance(obj, Pod):
         _complete_pod(obj, doc["status"], manager, driver)
     elif isinstance(obj, Node):
-        given = doc.setdefault("status", {}).get("conditions") or []
+        doc["status"] = child(doc, "status")
+        given = children(doc["status"], "conditions")
         reported = {condition.get("type") for condition in given}
         doc["status"]["conditions"] = [c for c in default_conditions(obj) if c["type"] not in reported] + given
     elif isinstance(obj, ResourceQuota):

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from functools import lru_cache
 from heapq import nsmallest
 
-import msgspec
 from msgspec.structs import replace
 
 from moorage.api import codec
@@ -41,7 +40,7 @@ def _daemon_spec(raw: bytes) -> PodSpec:
     lasting = [(given, replace(given, toleration_seconds=None)) for given in written.tolerations]
     tolerations = [plain if plain in added else given for given, plain in lasting]
     tolerations += [toleration for toleration in added if toleration not in tolerations]
-    return codec.parse_spec(codec.encode(msgspec.json.decode(raw) | {"tolerations": tolerations}))
+    return codec.parse_spec(codec.encode(codec.decode(raw, dict) | {"tolerations": tolerations}))
 
 
 def daemon_spec(template: PodTemplate) -> PodSpec:
@@ -245,7 +244,7 @@ def _surplus(pods: list[Pod], newest: list[str] | None) -> list[Pod]:
 
 
 def _pinned(blueprint: Blueprint, node: str) -> Blueprint:
-    spec = msgspec.json.decode(blueprint.spec)
+    spec = codec.decode(blueprint.spec, dict)
     spec["affinity"] = codec.without_nulls(spec.get("affinity") or {})
     term = {"matchFields": [{"key": NODE_NAME_FIELD, "operator": "In", "values": [node]}]}
     ensure(spec["affinity"], "nodeAffinity")[REQUIRED] = {"nodeSelectorTerms": [term]}

@@ -1,5 +1,7 @@
 """The status of PodDisruptionBudgets."""
 
+from msgspec import ValidationError
+
 from moorage.api import codec
 from moorage.api.meta import Condition, Document, Model, Object, OwnerReference
 from moorage.api.pod import Pod
@@ -39,7 +41,10 @@ class _WithConditions(Model, frozen=True):
 
 
 def _conditions(budget: PodDisruptionBudget) -> tuple[Condition, ...]:
-    return codec.decode(budget.raw, _WithConditions).status.conditions
+    try:
+        return codec.decode(budget.raw, _WithConditions).status.conditions
+    except ValidationError:  # loading does not read them, so it has not refused damaged ones
+        return ()
 
 
 def sync_failure(budget: PodDisruptionBudget) -> str | None:

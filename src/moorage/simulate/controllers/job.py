@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from itertools import groupby, islice, repeat
 
-import msgspec
 from msgspec.structs import replace
 
 from moorage.api import codec
@@ -195,7 +194,7 @@ def _indexed(job: Job, blueprint: Blueprint, index: int) -> Blueprint:
         labels=metadata.labels | mark,
         annotations=metadata.annotations | mark,
     )
-    return Blueprint(metadata, codec.encode(msgspec.json.decode(blueprint.spec) | {"hostname": f"{job.name}-{index}"}))
+    return Blueprint(metadata, codec.encode(codec.decode(blueprint.spec, dict) | {"hostname": f"{job.name}-{index}"}))
 
 
 def _completed(job: Job) -> set[int]:

@@ -57,11 +57,11 @@ class Manager:
         ]
         # Sets come before Deployments, which count on the pods of a set matching its size.
         self.workloads: list[Controller] = [
+            self.daemon_sets,  # first, as in a real cluster they hold their share of a node before any replica comes
             ReplicaSetController(world, control, "ReplicaSet"),
             ReplicaSetController(world, control, "ReplicationController"),
             self.deployments,
             self._stateful_sets,
-            self.daemon_sets,
             JobController(world, control),
         ]
         # The first with work to do goes next.

@@ -1,6 +1,5 @@
 """StatefulSets: pods with fixed names and their own claims, created and replaced in order."""
 
-import msgspec
 from msgspec.structs import replace
 
 from moorage.api import codec
@@ -9,7 +8,14 @@ from moorage.api.meta import Document, Object, OwnerReference, key_of
 from moorage.api.pod import Pod
 from moorage.api.problems import ApiError
 from moorage.api.storage import PersistentVolumeClaim
-from moorage.api.workloads import REVISION_HASH, ClaimTemplate, ControllerRevision, PodTemplate, StatefulSet
+from moorage.api.workloads import (
+    REVISION_HASH,
+    ClaimRetention,
+    ClaimTemplate,
+    ControllerRevision,
+    PodTemplate,
+    StatefulSet,
+)
 from moorage.simulate.controllers.base import Change, Controller
 from moorage.simulate.controllers.pod_control import Blueprint, PodControl
 from moorage.simulate.controllers.revisions import hash_of, hashes, record_template, template_of
@@ -125,7 +131,7 @@ class StatefulSetController(Controller):
         name = f"{owner.name}-{ordinal}"
         labels = {POD_NAME: name, POD_INDEX: str(ordinal), REVISION_HASH: revision_hash}
         metadata, raw = self._control.blueprint(owner, template, labels)
-        spec = msgspec.json.decode(raw) | {"hostname": name}
+        spec = codec.decode(raw, dict) | {"hostname": name}
         if owner.spec.service_name:
             spec["subdomain"] = owner.spec.service_name
         if claims := {claim.metadata.name: claim for claim in owner.spec.volume_claim_templates}:
@@ -162,6 +168,9 @@ class StatefulSetController(Controller):
     def _mark_claims(self, owner: StatefulSet, pods: dict[int, Pod]) -> None:
         """Hand each claim to whatever it must be deleted with: its pod, the set, or nothing."""
         policy = owner.spec.persistent_volume_claim_retention_policy
+        retains = policy == ClaimRetention() and len(pods) <= owner.spec.replicas
+        if retains and not dependants(self.cluster, owner, PersistentVolumeClaim):
+            return
         for template in owner.spec.volume_claim_templates:
             for ordinal, pod in sorted(pods.items()):
                 name = _claim_name(owner, template, ordinal)

@@ -126,7 +126,7 @@ class ClaimController(Controller):
                 self._bind_named(claim, volume)
 
     def _bind_named(self, claim: PersistentVolumeClaim, volume: PersistentVolume) -> None:
-        if claim.bound and claim.status.phase == "Bound":
+        if claim.bound and claim.status.phase == "Bound" and volume.spec.claim_ref:
             return
         # A claim that was written by hand cannot have the uid that its volume remembers.
         if (_claim_of(self.cluster, volume) is claim and volume.status.phase != "Released") or volume.can_serve(claim):

@@ -32,7 +32,8 @@ class Pool:
     def __init__(self, simulation: Simulation, text: str) -> None:
         self._simulation, cluster = simulation, simulation.cluster
         nodes = cluster.all(Node)
-        self._original = None if text not in nodes and "," in text else find_node(cluster, text)
+        described = text not in nodes and re.search(r",|^[0-9].*cpu", text)
+        self._original = None if described else find_node(cluster, text)
         self._model = codec.document(self._original) if self._original else _described(text)
         labels = self._model["metadata"].get("labels", {})
         self._peers = {node.zone: node for _, node in sorted(nodes.items()) if node.zone}

@@ -212,6 +212,23 @@ def test_victims_and_refused_pods_are_listed(report):
     assert "Not created 2 pods of Deployment default/web" in page.text("pending")
 
 
+def test_a_pod_that_its_kubelet_rejects_is_an_obstacle(report):
+    page = report("plan", node("n1"), pod("forced", "9", nodeName="n1"))
+
+    assert "rejected Pod default/forced" in page.text("obstacles")
+
+
+def test_a_placement_that_an_extender_could_change_is_a_doubt(report, tmp_path):
+    extenders = [{"urlPrefix": "http://127.0.0.1:1", "filterVerb": "filter"}]
+    (config := tmp_path / "config.json").write_text(json.dumps(configuration() | {"extenders": extenders}))
+
+    page = report(f"plan --config {config}", node("n1"), pod("p"))
+
+    assert page.code == 3
+    assert page.rows("doubts")[1][:2] == ["default/p", "n1"]
+    assert "extender" in page.text("doubts")
+
+
 def test_warnings_are_in_the_report_with_their_place(report):
     page = report("plan", node("n1"), pod("p", toleration=[]))
 

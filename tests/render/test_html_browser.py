@@ -114,6 +114,7 @@ def test_search_narrows_every_section_and_escape_restores_it(tab):
     tab.search("CACHE")
 
     assert tab.texts(".node h4") == ["node-b"]
+    assert len(tab.texts(".pods tbody tr")) == 1
     assert tab.texts("#workloads tbody th") == ["Deployment default/cache"]
     assert tab.texts("h2") == tab.texts("nav a") == ["Nodes", "Workloads"]
     assert set(tab.texts("mark")) == {"cache"}

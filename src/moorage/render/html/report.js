@@ -94,7 +94,6 @@ function runSearch() {
   }
   const result = titles.length ? `is in: ${titles.join(", ")}.` : "is nowhere in this report.";
   found.textContent = query ? `"${search.value.trim()}" ${result}` : "";
-  document.body.classList.toggle("searching", Boolean(query));
   drawNavigation();
   window.scrollTo(0, 0);
 }

@@ -55,7 +55,8 @@ class Kubelets(Controller):
         self.starting: list[str] = []
         self.stopping: list[str] = []
         self._blocked: UndoDict[str, bool] = UndoDict(world.journal)  # pods that wait for their node or a volume
-        world.journal.enlist_attributes(self, "starting", "stopping")
+        self.stops_last = False
+        world.journal.enlist_attributes(self, "starting", "stopping", "stops_last")
 
     def notice(self, kind: str, changes: list[Change]) -> None:
         for old, new in changes:
@@ -149,7 +150,7 @@ class Kubelets(Controller):
 
     def step(self) -> bool:
         """Stop the terminating pods or, if there are none, start the waiting ones. Return whether there were any."""
-        if self.stopping:
+        if self.stopping and not (self.stops_last and self.starting):
             keys, self.stopping = self.stopping, []
             self._stop(keys)
         elif self.starting:

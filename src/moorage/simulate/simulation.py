@@ -144,6 +144,10 @@ class Simulation:
 
     # Acting
 
+    def delay_stops(self) -> None:
+        """Have pods start before terminating ones are gone, as under a long grace period. A trial takes this back."""
+        self._manager.kubelet.stops_last = True
+
     def fail_node(self, name: str) -> None:
         """Have the node fall silent. The control plane notices 50 s later."""
         self._manager.node_lifecycle.fail(self._node(name))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -40,6 +41,7 @@ class Scheduler:
         self.cluster, self.configuration, self.seed = cluster, configuration, seed
         self.profiles = {config.name: Profile(config, cluster) for config in configuration.profiles}
         self.cycle = Cycle(cluster, seed)
+        self._tie_break = cache(partial(TieBreak, cluster.nodes))  # each shuffles all nodes, and the table keeps that
         self.nominations = self.cycle.nominations
         self._sorter = next(iter(self.profiles.values())).at["queueSort"][0]
         self.queue = Queue(cluster.journal, self._sort_key, configuration.backoff_s if real_time else (0, 0))
@@ -59,7 +61,7 @@ class Scheduler:
 
     def forecast(self, seed: int) -> None:
         """Decide as a kube-scheduler might: other ties, and its sample of the nodes. A trial takes this back."""
-        self.cycle.tie_break = TieBreak(self.cluster.nodes, seed)
+        self.cycle.tie_break = self._tie_break(seed)
         self.cycle.samples_by_default = True
         self.cycle.sample_offset = seed * 7919 % max(1, len(self.cluster.nodes))
 

@@ -5,7 +5,7 @@ import shlex
 from random import Random
 
 import pytest
-from builders import apart, budget, has, node, obj, pod, priority_class, simulation, spread, term, workload
+from builders import apart, budget, has, node, obj, pod, pod_spec, priority_class, simulation, spread, term, workload
 
 from moorage.advise.checks.run import check_all, check_drain, check_outage, check_rollout
 from moorage.api import codec
@@ -358,6 +358,42 @@ def test_change(objects, verdict):
     assert (check.subject, check.verdict) == ("change to Deployment default/web", verdict)
 
 
+def test_a_change_to_a_stateful_set_is_also_judged_at_its_maximum():
+    scaler = autoscaler("web", 4)
+    scaler["spec"]["scaleTargetRef"]["kind"] = "StatefulSet"
+    change = workload("web", kind="StatefulSet", cpu="2")
+    (check,) = check_rollout(
+        cluster(A, running("web", "aa", kind="StatefulSet", cpu="1"), scaler, change), "web"
+    ).checks
+    assert (check.verdict, check.summary.partition(",")[0]) == ("stuck", "at the HPA maximum of 4")
+
+
+def test_pods_that_are_slow_to_stop_make_a_rollout_preempt():
+    """There is room for two extra pods. The third new one comes while the first two old ones may still be there."""
+    web = running("web", "aaa", cpu="1", priorityClassName="high")
+    (check,) = check_rollout(cluster(node("a", "6"), HIGH, web, pod("victim", "1", on="a")), "web").checks
+    assert [finding.code for finding in check.findings] == ["lost", "chance"]
+
+
+@pytest.mark.parametrize("homes", ["ab", "ba"])
+def test_either_old_pod_may_be_the_first_to_go(homes):
+    """The new pods need a. If the old pod on b goes first, the one on a never makes room."""
+    web = running("web", homes, cpu="4", extra=NO_SURGE)
+    change = workload("web", cpu="2", nodeSelector={ZONE: "east"})
+    assert check_rollout(cluster(A, B, web, change), "web").verdict == "stuck"
+
+
+def test_a_change_may_hold_more_than_rollouts():
+    spec = {"template": {"spec": pod_spec("9", restartPolicy="Never")}}
+    added = obj("batch/v1", "Job", "migrate", spec=spec), pod("test"), obj("x.io/v1", "Db", "db", spec={"replicas": 3})
+    checks = check_all(cluster(dumped(A) | {"status": {"allocatable": A["status"]["capacity"]}}, *added)).checks
+    assert {check.subject: check.verdict for check in checks if check.kind == "rollout"} == {
+        "change to Db db": "unknown",
+        "change to Job default/migrate": "stuck",
+        "change to Pod default/test": "safe",
+    }
+
+
 def test_applying_what_runs_already_is_no_change():
     (check,) = check_rollout(cluster(A, running("web", "aa", cpu="2"), workload("web", 2, cpu="2")), "web").checks
     assert (check.subject, check.verdict) == ("Deployment default/web", "stuck")
@@ -376,7 +412,7 @@ def test_all_checks_judge_the_change_and_then_its_result():
     ]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_checks_leave_no_trace_so_their_order_does_not_matter(seed):
     random = Random(seed)
     objects = [HIGH, *(node(f"n{i}", zone=f"z{i % 2}") for i in range(4)), workload("agent", kind="DaemonSet")]

@@ -1,6 +1,5 @@
 """How many more replicas of a workload fit, and what runs out first."""
 
-
 from msgspec.structs import replace
 
 from moorage.advise.checks import doubts

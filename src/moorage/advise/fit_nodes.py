@@ -10,6 +10,7 @@ from moorage.advise.fit_pool import Pool
 from moorage.advise.report import Notice, Outcome, Progress, Record, no_progress, notices
 from moorage.api.meta import HOSTNAME
 from moorage.api.pod import Pod
+from moorage.api.quantity import rounded
 from moorage.api.requests import Amounts
 from moorage.api.selectors import compile_selector
 from moorage.scheduler.plugins.node_resources_fit import NodeResourcesFit
@@ -91,9 +92,10 @@ class _Search:
         self._gave_up = False
         self.overhead: dict[str, int] = {}
         self.at_least = 0
+        self._free: dict[str, int] = {}
 
     def run(self) -> Counts:
-        free = self._probe()
+        free = self._free = self._probe()
         total = min(max(self._lower_bound(self._pods, free), 1), MOST_NEW_NODES)
         while True:
             counts = self._dealt(total)
@@ -195,6 +197,13 @@ class _Search:
             return None
         return fit.wanted(pod.spec.demand) if isinstance(fit, NodeResourcesFit) else None
 
+    def _too_large(self, pod: Pod) -> str | None:
+        for resource, amount in self._needs_of_a_new_node(pod) or ():
+            if amount > (free := self._free.get(resource, 0)):
+                wanted, left = rounded(resource, amount), rounded(resource, free)
+                return f"It requests {wanted} of {resource}, and a new node has {left} free."
+        return None
+
     def leftovers(self, counts: Counts) -> tuple[list[Unhelped], str | None]:
         """Return the pods that stay Pending, and why the answer is in doubt if it is."""
         simulation, by_workload = self._simulation, defaultdict(list)
@@ -214,8 +223,9 @@ class _Search:
                 if doubt := doubt_about(simulation, pods[0], attempt):
                     unknown = f"{workload}: {doubt}"
                 else:
-                    cause = cause_of(simulation, pods[0], attempt) if len(unhelped) < _EXPLAINED else attempt.message
-                    unhelped.append(Unhelped(workload, len(pods), cause or ""))
+                    cause = self._too_large(pods[0])
+                    cause = cause or (cause_of(simulation, pods[0], attempt) if len(unhelped) < _EXPLAINED else None)
+                    unhelped.append(Unhelped(workload, len(pods), cause or attempt.message or ""))
         extended = next(filter(None, map(simulation.scheduler.configuration.extender_doubt, self._pods)), None)
         return unhelped, unknown or extended
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from moorage.advise.checks.doubts import doubt
-from moorage.advise.checks.harm import Harm
+from moorage.advise.checks.harm import Harm, located
 from moorage.advise.checks.rehearsal import worst_of
 from moorage.advise.checks.results import Check, Finding, Move, concluded
 from moorage.advise.checks.watch import Watch
@@ -93,12 +93,11 @@ def _budget_blocks(watch: Watch, harm: Harm, budget: PodDisruptionBudget, stay: 
     if any(owner.state == "unknown" or owner in harm.doubts for owner in owners):
         hint = "whether the budget opens again depends on pods or an operator that are not modelled"
         return doubt("budget", message, hint)
-    at = simulation.origins.locate(budget, ("spec",))
     hint = "add a replica, or loosen the budget"
     if lacking := [o for o in owners if any(p.active and watch.state(p) != "ready" for p in watch.pods(o))]:
         message += f"; in {lacking[0]}, {harm.obstacle(lacking[0])}"
         hint = "make room for the missing pod" if pod.ready else "set unhealthyPodEvictionPolicy: AlwaysAllow"
-    return Finding("budget", "stuck", message, hint, file=at.file if at else None, line=at.line if at else None)
+    return located(simulation, budget, Finding("budget", "stuck", message, hint))
 
 
 def _budget_doubts(watch: Watch, evicted: list[Pod]) -> Iterator[Finding]:

@@ -4,15 +4,18 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from moorage.advise.causes import cause_of
 from moorage.advise.checks import doubts
 from moorage.advise.checks.results import Fate, Finding, Impact, Move
 from moorage.advise.checks.watch import Tally, Watch
-from moorage.api.meta import find_condition, parse_time
+from moorage.api.meta import Object, find_condition, parse_time
 from moorage.api.pod import Pod
 from moorage.api.text import counted, listed
 from moorage.api.workloads import Deployment, Scalable
 from moorage.simulate.owners import Owner
+from moorage.simulate.simulation import Simulation
 
 _EXPLAINED = 3  # a cause is worked out for this many Pending pods; the others get kube-scheduler's message
 _LONGEST_START_S = 1800  # beyond this, a pod's Ready time is more likely that of a later recovery
@@ -20,6 +23,12 @@ _LONGEST_START_S = 1800  # beyond this, a pod's Ready time is more likely that o
 
 def duration(seconds: float) -> str:
     return f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
+
+
+def located(simulation: Simulation, obj: Object, finding: Finding) -> Finding:
+    """Point to the object if the user wrote it. A line in a dump is nowhere to make a change."""
+    at = simulation.origins.locate(obj, ("spec",)) if simulation.origins.is_written(obj) else None
+    return replace(finding, file=at.file, line=at.line) if at else finding
 
 
 class Harm:

@@ -23,11 +23,13 @@ _OVERTAKEN = 4  # the most pods that one arrival passes in the queue
 
 @contextmanager
 def rehearsal(simulation: Simulation, run: int = 0) -> Iterator[Watch]:
-    """A watched trial in which the scheduler decides as kube-scheduler might. Each run decides in another way."""
+    """A watched trial in which the scheduler decides as kube-scheduler might. Each run has other ties and timing."""
     seed, observers = simulation.scheduler.seed + run, simulation.cluster.observers
     shuffle = _arrival_shuffler(simulation, Random(seed))
-    with simulation.trial(), Watch(simulation) as watch:
+    with simulation.trial(), Watch(simulation, Random(seed) if run else None) as watch:
         simulation.scheduler.forecast(seed)
+        if run % 2:
+            simulation.delay_stops()
         if run:
             observers.append(shuffle)
         try:

@@ -5,14 +5,17 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from moorage.advise.causes import doubt_about
 from moorage.advise.checks.doubts import doubt
-from moorage.advise.checks.harm import Harm
+from moorage.advise.checks.harm import Harm, located
 from moorage.advise.checks.rehearsal import worst_of
 from moorage.advise.checks.results import WORST_FIRST, Check, Finding, Step, concluded
 from moorage.advise.checks.settings import Rollable, Setting, settings_to_try
 from moorage.advise.checks.watch import Tally, Watch
 from moorage.advise.subjects import NO_NODES_HINT, title
 from moorage.api import codec
+from moorage.api.meta import Object, format_time
+from moorage.api.node import Node
 from moorage.api.quantity import PODS
 from moorage.api.text import counted
 from moorage.api.workloads import DaemonSet, Deployment, StatefulSet
@@ -31,8 +34,8 @@ def restart(simulation: Simulation, workload: Rollable) -> Check:
         return concluded("rollout", title(workload), [finding], "")
     start = partial(simulation.restart, workload)
     (check,) = _rehearse(simulation, [workload], start)
-    pods = simulation.pods_of(workload)
-    if check.verdict != "stuck" and (sick := [p for p in pods if p.active and p.node_name and not p.ready]):
+    nodes, unready = simulation.cluster.all(Node), (p for p in simulation.pods_of(workload) if p.active and not p.ready)
+    if check.verdict != "stuck" and (sick := [p for p in unready if p.node_name in nodes and nodes[p.node_name].ready]):
         message = f"{sick[0].key} is not Ready; if new pods are no better, the rollout never finishes"
         check = _with(check, [doubt("unready", message, "find out why it is not Ready")])
     return _also_at_maximum(simulation, workload, check, lambda: start)
@@ -56,6 +59,30 @@ def changes(simulation: Simulation, workloads: Sequence[Rollable]) -> list[Check
             check = _also_at_maximum(simulation, workload, check, partial(hold_back, workload))
         checks.append(replace(check, subject=f"change to {title(workload)}"))
     return checks
+
+
+def creations(simulation: Simulation, objects: Sequence[Object]) -> list[Check]:
+    """Check that Jobs, bare pods and the like get their pods, in a simulation that has just been loaded."""
+
+    def judge(watch: Watch, harm: Harm, obj: Object) -> Check:
+        owner = Owner(obj.kind, obj.namespace, obj.name, "present")
+        victims, pods = _victims(watch, owner), [pod for pod in watch.pods(owner) if pod.active]
+        findings = [*harm.findings(victims), *harm.overall()]
+        attempts = [simulation.scheduler.judge(pod) for pod in pods if not pod.node_name][:1]
+        if reason := next((doubt_about(simulation, attempt.pod, attempt) for attempt in attempts), None):
+            findings.append(doubt("not-modelled", reason, None))
+        elif obstacle := harm.obstacle(owner):
+            findings.append(located(simulation, obj, Finding("stuck", "stuck", obstacle)))
+        summary = f"it runs {counted(len(pods), 'pod')}"
+        return concluded("rollout", f"change to {owner}", findings, summary, harm.moves(victims), harm.impacts(victims))
+
+    def act(watch: Watch) -> list[Check]:
+        simulation.run_to_rest()
+        harm = Harm(watch)
+        harm.assume_slow_starts()
+        return [judge(watch, harm, obj) for obj in objects]
+
+    return worst_of(simulation, act)
 
 
 def missing_workload(name: str) -> Finding:
@@ -151,12 +178,25 @@ def _act(workloads: Sequence[Rollable], start: Start, watch: Watch) -> list[Chec
             if not steps or replace(steps[-1], number=len(steps)) != step:
                 steps.append(step)
 
+    for owner in owners:
+        _shuffle_ages(watch, owner)
     note()
     start()
     watch.simulation.run_to_rest(note)
     harm = Harm(watch)
     harm.assume_slow_starts(sparing=set(owners))
     return [_judge(watch, harm, owner, steps) for owner, (_, steps) in zip(owners, histories, strict=True)]
+
+
+def _shuffle_ages(watch: Watch, owner: Owner) -> None:
+    """Among equally crowded nodes, age picks the old pod that goes next, and its rounding shifts with the clock."""
+    if watch.chance is None or owner.kind != "Deployment":
+        return
+    for pod in watch.pods(owner):
+        if watch.state(pod) == "ready":
+            since = format_time(watch.simulation.now - 2 ** watch.chance.randint(20, 29))
+            aged = (replace(c, last_transition_time=since) if c.type == "Ready" else c for c in pod.status.conditions)
+            watch.simulation.cluster.put(replace(pod, status=replace(pod.status, conditions=tuple(aged))))
 
 
 def _judge(watch: Watch, harm: Harm, owner: Owner, steps: list[Step]) -> Check:
@@ -167,10 +207,9 @@ def _judge(watch: Watch, harm: Harm, owner: Owner, steps: list[Step]) -> Check:
     if owner in harm.doubts:
         findings.append(harm.doubts[owner])
     elif not state.done:
-        at = simulation.origins.locate(workload, ("spec",))
         where = f"at step {last.number}, with {last.old:,} old and {counted(last.new, 'new pod')}"
         message = f"it sticks {where}; {harm.obstacle(owner) or state.stuck}"
-        findings.append(Finding("stuck", "stuck", message, file=at.file if at else None, line=at.line if at else None))
+        findings.append(located(simulation, workload, Finding("stuck", "stuck", message)))
     if not state.done or tally.now("ready"):  # a workload that is scaled to zero is meant to stop
         findings += harm.gap(owner)
     victims = _victims(watch, owner)

@@ -94,6 +94,7 @@ def check_all(
     with simulation.trial():
         changed = _changed(simulation, lambda _: True)
         checks = rollout.changes(simulation, changed) if changed else []
+        checks += _other_changes(simulation)
         simulation.run_to_rest()
         checks += _lint(simulation)
         checks += _spread_out(list(_rehearsals(simulation, delete_emptydir_data)), mapper, progress)
@@ -135,6 +136,21 @@ def _changed(simulation: Simulation, wanted: Callable[[Rollable], bool]) -> list
         simulation.run_to_rest()
     touched = {(owner.kind, owner.key) for owner, tally in watch.tallies.items() if tally.created or tally.departed}
     return [workload for workload in written if (workload.kind, workload.key) in unfinished | touched]
+
+
+def _other_changes(simulation: Simulation) -> Iterator[Check]:
+    """Judge what is written beside a dump and makes pods without a rollout, as a chart's Job does."""
+    for warning in simulation.warnings:
+        if warning.code == "custom-resource":
+            subject, _, message = warning.message.partition(": ")
+            yield concluded("rollout", f"change to {subject}", [doubt(warning.code, message, warning.hint)], "")
+    cluster, is_written = simulation.cluster, simulation.origins.is_written
+    if all(map(is_written, cluster.objects("Node").values())):
+        return
+    kinds = ("Job", "ReplicaSet", "ReplicationController", "Pod")
+    written = [obj for kind in kinds for _, obj in sorted(cluster.objects(kind).items()) if is_written(obj)]
+    if written := [obj for obj in written if not obj.metadata.controller]:
+        yield from rollout.creations(simulation, written)
 
 
 def _missing_deployments(simulation: Simulation) -> list[Owner]:

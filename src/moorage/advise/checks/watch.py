@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from random import Random
 from typing import Any, Literal, Self
 
 from moorage.api.meta import OwnerReference
@@ -33,8 +34,9 @@ class Tally:
 class Watch:
     """A context manager, for use inside a trial. A pod without an owner is a workload of its own, of kind Pod."""
 
-    def __init__(self, simulation: Simulation) -> None:
+    def __init__(self, simulation: Simulation, chance: Random | None = None) -> None:
         self.simulation, self._cluster = simulation, simulation.cluster
+        self.chance = chance  # given in a run that is to differ from the first
         self.tallies: dict[Owner, Tally] = {}
         self.placements: list[Attempt] = []
         self.failures: dict[str, Attempt] = {}  # each pod's last, by uid

@@ -2,6 +2,7 @@
 
 import textwrap
 
+from moorage.advise.causes.obstacle import sentence
 from moorage.advise.causes.placement import ranking
 from moorage.advise.why_answer import Fix, Group, LikeNodes, PodAnswer, State, Why
 from moorage.api.text import counted, listed
@@ -55,9 +56,9 @@ def _paragraph(page: Page, text: str, indent: int = 0, style: Style = "plain", b
 def _tally(page: Page, answer: Why, placed: list[PodAnswer]) -> None:
     parts: list[Cell] = []
     if waiting := sum(group.count for group in answer.groups):
-        parts.append((f"{counted(waiting, 'pod')} without a node, for {counted(len(answer.groups), 'cause')}. ", "bad"))
+        parts.append((f"{counted(waiting, 'pod')} without a node, for {counted(len(answer.groups), 'cause')}.", "bad"))
     if placed:
-        parts.append((f"{counted(len(placed), 'pod')} would be placed.", "good"))
+        parts.append((f"{' ' * len(parts)}{counted(len(placed), 'pod')} would be placed.", "good"))
     page.line(*parts)
 
 
@@ -113,8 +114,8 @@ def _in_full(page: Page, pod: PodAnswer, group: Group | None, wide: bool) -> Non
 
 
 def _fix(page: Page, fix: Fix, bullet: str) -> None:
-    reach = f", and {fix.reach}" if fix.reach else ""
-    _paragraph(page, f"{fix.summary}. The pod then goes to {fix.node}{reach}.", 2, bullet=bullet)
+    reach = f" {sentence(fix.reach)}" if fix.reach else ""
+    _paragraph(page, f"{fix.summary}: the pod goes to {fix.node}.{reach}", 2, bullet=bullet)
     _paragraph(page, f"Cost: {fix.cost}.", 2 + len(bullet), "dim")
     for line in (fix.command or "").splitlines():
         page.line(line, indent=2 + len(bullet))

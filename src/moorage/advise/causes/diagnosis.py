@@ -148,9 +148,11 @@ class Diagnosis(Scene):
             if rest := sum(int(np.count_nonzero(mask)) for _, mask in self._decisive[_MOST_CLAUSES:]):
                 parts.append(f"other rules stop {rest:,} more")
             clause = "; ".join(parts)
-        if not picking:
-            return sentence(clause)
         count, names = int(np.count_nonzero(meant)), self.node_names(meant)
+        # Most clusters have some tainted nodes, and the word "usable" is enough for those.
+        brief = count > 1 and len(self._decisive) == 1 and all(rule.stage == Stage.TAINTS for rule in picking)
+        if brief or not picking:
+            return sentence(clause)
         if any(isinstance(obstacle, node_rules.OtherDaemonNode) for obstacle in picking):
             scope = f"a DaemonSet pod can use only its own node, {names}"
         else:

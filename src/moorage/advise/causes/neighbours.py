@@ -8,6 +8,7 @@ import numpy as np
 
 from moorage.advise.causes.obstacle import Obstacle, Scene, domain_noun, pods_matching
 from moorage.api.pod import Pod
+from moorage.api.selectors import NOTHING
 from moorage.api.templates import HASH_LABEL
 from moorage.api.text import counted, listed
 from moorage.cluster.arrays import ALL_ROWS, Mask, Vector
@@ -188,7 +189,8 @@ class Avoided(_NearPods):
             return super().overall(among)
         old = outgoing_pods(pods, self.scene.pod) == pods
         names = f"{'the old replicas ' if old else ''}{self.scene.pod_names(pods)}"
-        return f"{self._rule} needs a {self._noun} without such a pod, and each has one: {names}"
+        each = f"each {self.scene.usable(among)}{self._noun}"
+        return f"{self._rule} needs a {self._noun} without such a pod, and {each} has one: {names}"
 
 
 @dataclass(eq=False)
@@ -218,9 +220,8 @@ class Repelled(_NearPods):
     def overall(self, among: Mask) -> str:
         if not (pods := self.near(among)) or np.count_nonzero(among) == 1:
             return super().overall(among)
-        return (
-            f"the {self._rule} of {self.scene.pod_names(pods)} matches this pod, and keeps it out of each {self._noun}"
-        )
+        each = f"each {self.scene.usable(among)}{self._noun}"
+        return f"the {self._rule} of {self.scene.pod_names(pods)} matches this pod, and keeps it out of {each}"
 
 
 @dataclass(eq=False)
@@ -236,7 +237,7 @@ class Unaccompanied(Obstacle):
     @property
     def _wanted(self) -> str:
         nouns = " and ".join(dict.fromkeys(domain_noun(term.topology_key) for term in self.terms))
-        return f"a pod of {pods_matching(self.query.selector)} in the same {nouns}"
+        return f"a pod of {pods_matching(self.query.selector)} in the same {nouns}".replace("a pod of any", "any")
 
     def missing_keys(self, row: int) -> list[str]:
         return [term.topology_key for term in self.terms if term.topology_key not in self.node(row).labels]
@@ -249,13 +250,20 @@ class Unaccompanied(Obstacle):
     def on_many(self) -> str:
         return f"lack what its pod affinity needs ({self._wanted})"
 
-    def overall(self, among: Mask) -> str:
+    def root_cause(self) -> str | None:
         for term in self.terms:
+            if term.selector == NOTHING:
+                return "its pod affinity has a term without a labelSelector, which matches no pod"
             if not self.scene.nodes.domains(term.topology_key).size:
                 return f"its pod affinity uses the topologyKey {term.topology_key}, a label that no node has"
-        if self.scene.cluster.index.counts(self.query).rows:
-            return super().overall(among)
+        if self.scene.cluster.index.counts(self.query).rows or self.query.selects(self.scene.pod.group):
+            return None
         return f"its pod affinity needs {self._wanted}, and no such pod is on any node"
+
+    def company(self) -> list[Pod]:
+        """Return the other pods that match, placed or not."""
+        matching = self.scene.cluster.index.select(self.query)
+        return [pod for pod in matching if pod.key != self.scene.pod.key and pod.active]
 
     def elsewhere(self) -> list[Pod]:
         """Return the placed pods that would match, were they not in another namespace."""
@@ -263,8 +271,7 @@ class Unaccompanied(Obstacle):
         return [pod for pod in anywhere if pod.node_name and pod.active and not self.query.selects(pod.group)]
 
     def notes(self, among: Mask, nearest: int) -> Iterator[str]:
-        scene = self.scene
-        matching = [pod for pod in scene.cluster.index.select(self.query) if pod.key != scene.pod.key and pod.active]
+        scene, matching = self.scene, self.company()
         if placed := sorted({pod.node_name for pod in matching if pod.node_name}):
             yield f"The pods that it wants to be near are on {listed(placed)}."
         elif matching:

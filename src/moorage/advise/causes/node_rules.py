@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 from moorage.advise.causes.obstacle import Obstacle, Scene, Stage
+from moorage.advise.lint_pods import is_slip
 from moorage.api.affinity import UNSCHEDULABLE_TAINT, Taint, tolerated
 from moorage.api.problems import closest
 from moorage.api.selectors import NodeSelector, Requirement
@@ -15,7 +16,7 @@ from moorage.scheduler.plugins.node_affinity import NodeAffinity, named_nodes
 from moorage.scheduler.plugins.taint_toleration import TaintToleration
 
 CONTROL_PLANE_ROLES = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
-_NEAR_MISS = 0.8
+_NEAR_MISS = 0.9
 # Taints that report a node's state, and do not set it aside for some purpose.
 _STATE_TAINTS = (
     "node.kubernetes.io/",
@@ -30,25 +31,24 @@ def reports_state(taint_key: str) -> bool:
 
 
 def misspelt(word: str, known: set[str]) -> str | None:
-    """Return what an unknown word was meant to be. Words that differ only in digits are siblings, not typos."""
+    """Return the known name or value that an unknown one was meant to be."""
+    return None if word in known else min((other for other in known if is_slip(word, other)), default=None)
 
-    def letters(text: str) -> str:
-        return "".join(character for character in text if not character.isdigit())
 
-    if word in known:
+def meant_key(nodes: NodeTable, key: str) -> str | None:
+    """Return the label that nodes have in place of one that none has."""
+    if nodes.domains(key).size:
         return None
-    return closest(word, (other for other in known if letters(other) != letters(word)), _NEAR_MISS)
+    keys = {name for node in nodes.at if node for name in node.labels}
+    other_prefix = (name for name in keys if name.rpartition("/")[2] == key.rpartition("/")[2])
+    return misspelt(key, keys) or min(sorted(other_prefix), key=len, default=None) or closest(key, keys, _NEAR_MISS)
 
 
 def corrected(nodes: NodeTable, rule: Requirement) -> Requirement | None:
     """Return the rule with its misspelt key or values put right, going by the labels that nodes have."""
     if rule.operator not in ("In", "Exists"):
         return None
-    key = rule.key
-    if not nodes.domains(key).size:
-        keys = {name for node in nodes.at if node for name in node.labels}
-        prefixed = sorted(name for name in keys if name.rpartition("/")[2] == key.rpartition("/")[2])
-        key = misspelt(key, keys) or next(iter(prefixed), key)
+    key = meant_key(nodes, rule.key) or rule.key
     values = set(nodes.domains(key).values)
     fixed = Requirement(key, rule.operator, tuple(misspelt(value, values) or value for value in rule.values))
     return fixed if fixed != rule and nodes.satisfying([fixed]).any() else None

@@ -57,15 +57,13 @@ class Scene:
     def pod_names(self, pods: Iterable[Pod]) -> str:
         return listed(sorted(map(self.name_of, pods)))
 
-    def none(self, mask: Mask) -> str:
-        return "no node" if np.count_nonzero(mask) == len(self.nodes) else "none of them"
+    def usable(self, mask: Mask) -> str:
+        """The word to put before "node" when a sentence is only about the nodes that are left."""
+        return "usable " if np.count_nonzero(mask) < len(self.nodes) else ""
 
     def every(self, mask: Mask) -> str:
-        """The subject of a sentence about all the nodes that are left."""
         count = int(np.count_nonzero(mask))
-        if count < len(self.nodes):
-            return "both" if count == 2 else "all of them"
-        return "both nodes" if count == 2 else f"all {count:,} nodes"
+        return f"{'both' if count == 2 else f'all {count:,}'} {self.usable(mask)}nodes"
 
 
 @dataclass(eq=False)

@@ -56,7 +56,7 @@ def request_origins(simulation: Simulation, pod: Pod, resource: str) -> Iterator
         return rounded(resource, amount)
 
     if overhead := _amount(spec.overhead, resource):
-        yield f"Its RuntimeClass {spec.runtime_class_name} adds {shown(overhead)} of {resource} as overhead."
+        yield f"Its RuntimeClass {spec.runtime_class_name} adds {shown(overhead)} {resource} as overhead."
     if resource in spec.resources.requests:
         yield f"The {resource} request is set for the whole pod, in spec.resources."
         return
@@ -88,7 +88,7 @@ def _default_origin(pod: Pod, written: PodSpec | None, container: Container, res
         )
     given = next((c for c in (*written.containers, *written.init_containers) if c.name == container.name), None)
     if given is None:
-        return f"is not in the template: something injected it, with {amount} of {resource}"
+        return f"is not in the template: something injected it, with {amount} {resource}"
     if same_as_limit and resource not in given.resources.requests and not is_scalar(resource):
         return f"names no {resource} request, so its limit of {amount} is the request"
     return None

@@ -55,24 +55,26 @@ class Shortage(Obstacle):
         largest, most = self.allocatable[among].max(), max(self.free[among].max(), 0)
         if self.resource == PODS:
             return f"{self.scene.every(among)} have reached their limit of pods ({self._shown(largest)} at most)"
-        asks = f"it requests {self._shown(self.wanted)} of {self.resource}"
-        none = self.scene.none(among)
+        asks = f"it requests {self._shown(self.wanted)} {self.resource}"
+        none = f"no {self.scene.usable(among)}node"
         if not largest:
             return f"{asks}, which {none} offers"
         if largest < self.wanted:
             return f"{asks}, but {none} has more than {self._shown(largest)} allocatable, even when empty"
         total = np.maximum(self.free[among], 0).sum()
         if total >= self.wanted:
-            spread = f"{self._shown(total)} is free in all, but {none} has more than {self._shown(most)}"
-            return f"{asks}, and the room is fragmented: {spread}"
-        return f"{asks}, and there is a shortage: only {self._shown(total)} is free in all"
+            spread = f"{self._shown(total)} is free in all, and {none} has more than {self._shown(most)}"
+            return f"{asks}, but the room is fragmented: {spread}"
+        return (
+            f"{asks}, and there is a shortage: only {self._shown(total)} is free on {self.scene.every(among)} together"
+        )
 
     def notes(self, among: Mask, nearest: int) -> Iterator[str]:
         scene, node = self.scene, self.node(nearest)
         if self.resource == PODS:
             if not any(isinstance(other, Shortage) and other is not self for other in scene.obstacles_on(nearest)):
                 cpu, memory = (rounded(r, int(scene.nodes.resources.column(r).free[nearest])) for r in (CPU, MEMORY))
-                yield f"The limit is the kubelet's maxPods: {node.name} still has {cpu} of cpu and {memory} free."
+                yield f"The limit is the kubelet's maxPods: {node.name} still has {cpu} cpu and {memory} memory free."
             return
         yield from request_origins(scene.simulation, scene.pod, self.resource)
         capacity, allocatable = amounts(node.status.capacity).get(self.resource, 0), self.allocatable[nearest]

@@ -55,7 +55,7 @@ class VolumeElsewhere(Obstacle):
     def overall(self, among: Mask) -> str:
         if np.count_nonzero(among) == 1:
             return super().overall(among)
-        return f"{self.scene.none(among)} can reach {self.scope()}"
+        return f"no {self.scene.usable(among)}node can reach {self.scope()}"
 
     def label_rules(self, row: int) -> Sequence[Requirement]:
         return nearest_miss(self.scene.nodes, self.reach, row)

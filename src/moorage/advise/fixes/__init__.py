@@ -53,10 +53,14 @@ def _fix(simulation: Simulation, pod: Pod, found: Found, alone: bool) -> tuple[i
     if left and simulation.owner_of(pod) is None:
         reach, harm = "the other workload's rollout may stall or take the room back", harm + Harm.GRAVE
     elif left:
-        reach = f"it leaves {counted(left, 'pod')} of {simulation.owner_of(pod)} Pending"
+        reach = f"this leaves {counted(left, 'pod')} of {simulation.owner_of(pod)} Pending"
         harm += Harm.GRAVE if left >= waiting else Harm.SLIGHT
     elif left == 0 and waiting > 1:
-        reach = f"it places all {waiting:,} Pending pods of {simulation.owner_of(pod)}"
+        reach = (
+            f"this places {'both' if waiting == 2 else f'all {waiting:,}'} Pending pods of {simulation.owner_of(pod)}"
+        )
+    if reach and own and own.file:
+        reach = f"once written into {own.file}, {reach}"
     summary = ", and ".join(step.summary for step in steps)
     return harm, Fix(
         summary[0].upper() + summary[1:],

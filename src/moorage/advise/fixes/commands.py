@@ -8,7 +8,7 @@ from moorage.advise.fixes.documents import edited_spec, new_document, strategic_
 from moorage.advise.fixes.step import Edit, Rewrite, kubectl
 from moorage.api import codec
 from moorage.api.canonical import child, ensure, pruned
-from moorage.api.meta import Document
+from moorage.api.meta import Document, Object
 from moorage.api.pod import Pod
 from moorage.api.problems import ApiError
 from moorage.api.templates import template_holder
@@ -66,21 +66,33 @@ def rewrite(simulation: Simulation, pod: Pod, edits: Sequence[Edit], siblings: S
     workload, pods = simulation.cluster.get(owner.kind, owner.key), simulation.pods_of(owner)
     deleted = tuple({old.key: old for old in (*pending_replicas(simulation, pod), *siblings)}.values())
     running, notes = sum(bool(old.node_name) and old.active for old in pods), []
-    if restarted := running if owner.kind in _ROLLING_KINDS else sum(bool(old.node_name) for old in deleted):
+    restarted = running if owner.kind in _ROLLING_KINDS else sum(bool(old.node_name) for old in deleted)
+    if restarted:
         notes.append(f"restarts {counted(restarted, 'pod')} of {owner}")
     if owner.kind == "Deployment":
         spec = workload.spec if isinstance(workload, Deployment) else DeploymentSpec(replicas=running + 1)
         room, deleted = max(spec.replicas - running, 0) + 1, ()
-        # The old pods' rules keep the new ones out until one of them has gone.
+        # The old pods keep the new ones out until one of them has gone.
         if siblings and spec.strategy.type != "Recreate" and (room > spec.max_unavailable or workload is None):
             ensure(ensure(after["spec"], "strategy"), "rollingUpdate")["maxUnavailable"] = room
-            notes.append(f"the rollout needs maxUnavailable {room}, as the old pods still have the rule")
+            notes.append(f"the rollout needs maxUnavailable {room}, as the old pods are in the way")
     elif owner.kind == "DaemonSet":
         on_delete = isinstance(workload, DaemonSet) and workload.spec.update_strategy.type == "OnDelete"
         deleted = deleted if on_delete else ()
     commands = [patch_command(owner.kind, owner.namespace, owner.name, strategic_patch(before, after))]
     commands += [delete_command(deleted)] if deleted else []
+    if file := _undeployed_in(simulation, workload, pods):
+        return Rewrite(tuple(commands), None, after, tuple(pods), file)
     return Rewrite(tuple(commands), "; ".join(notes), after if owner.state == "present" else None, deleted)
+
+
+def _undeployed_in(simulation: Simulation, workload: Object | None, pods: list[Pod]) -> str | None:
+    """Return the file of a workload that runs only in the plan. Editing that starts no rollout."""
+    origins = simulation.origins
+    if workload is None or not origins.is_written(workload) or any(map(origins.manifest, pods)):
+        return None
+    at = origins.locate(workload)
+    return at.file if at else None
 
 
 def _versions(

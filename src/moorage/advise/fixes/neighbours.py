@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from moorage.advise.causes.neighbours import Avoided, NoDomain, Repelled, Skewed, Unaccompanied, outgoing_pods
-from moorage.advise.causes.node_rules import misspelt
+from moorage.advise.causes.node_rules import meant_key, misspelt
 from moorage.advise.causes.obstacle import Scene, domain_noun, pods_matching
 from moorage.advise.fixes.node_rules import label_node
 from moorage.advise.fixes.others import edit_others
@@ -54,8 +54,7 @@ def domain_label(scene: Scene, key: str, node_name: str) -> str:
 
 
 def _rekey(scene: Scene, key: str) -> Iterator[Step]:
-    keys = {name for node in scene.nodes.at if node for name in node.labels}
-    if meant := misspelt(key, keys) or next((k for k in sorted(keys) if key not in keys and k.endswith(f"/{key}")), ""):
+    if meant := meant_key(scene.nodes, key):
 
         def edit(spec: Document) -> None:
             for rule in (*_hard(spec, key), *_required(spec, "podAffinity")):
@@ -200,11 +199,10 @@ def do_without(obstacles: Sequence[Unaccompanied], row: int) -> Iterator[Step]:
     scene = obstacle.scene
     for key in obstacle.missing_keys(row)[:1]:
         yield from _rekey(scene, key)
-    if not scene.cluster.index.counts(obstacle.query).rows:
+    if not obstacle.company():
         yield from _find_company(obstacle)
-    wanted = pods_matching(obstacle.query.selector)
     edit = _soften("podAffinity", scene.pod.spec.affinity.pod_affinity.required)
-    summary = f"make its pod affinity to {wanted} a preference"
+    summary = "make its pod affinity a preference"
     yield Step("affinity", Harm.MARKED + 5, summary, "it may run away from such pods, or before any exists", edit)
 
 
@@ -218,7 +216,7 @@ def _find_company(obstacle: Unaccompanied) -> Iterator[Step]:
                 term["namespaces"] = sorted({*term.get("namespaces", ()), namespace})
 
         summary = f"point its pod affinity at namespace {namespace}"
-        yield Step("affinity", Harm.SLIGHT, summary, "none, if those pods were meant", widen)
+        yield Step("affinity namespace", Harm.SLIGHT, summary, "none, if those pods were meant", widen)
     groups = [group for group in scene.cluster.index.by_group if group.namespace == scene.pod.namespace]
     for rule in obstacle.query.selector.requirements:
         known = {group.labels[rule.key] for group in groups if rule.key in group.labels}

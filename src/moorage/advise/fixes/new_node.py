@@ -62,13 +62,13 @@ def add_node(scene: Scene, row: int) -> Iterator[Step]:
     labels = model.labels | changed | {HOSTNAME: name} | dict.fromkeys(barring.intersection(CONTROL_PLANE_ROLES))
     node["metadata"]["labels"] = {key: value for key, value in labels.items() if value is not None}
 
-    differences = [f"with {amount} of {resource} allocatable" for resource, amount in larger.items()]
+    differences = [f"with {listed([f'{n} {name}' for name, n in larger.items()], 9)} allocatable"] if larger else []
     differences += [f"labelled {' '.join(label_words(changed))}"] if changed else []
     differences += [f"without the taint {key}" for key in sorted(barring)]
     zone = f" (in {model.zone})" if model.zone and not changed else ""
     yield Step(
         "new node",
-        Harm.COSTLY + 2 * len(differences),
+        Harm.COSTLY + 2 * (len(larger) + len(changed) + len(barring)),
         f"add a node like {model.name}{zone}" + (f", but {listed(differences, 9)}" if differences else ""),
         "one more machine to pay for",
         apply=(node, *_attach_limits(scene, model.name, name)),

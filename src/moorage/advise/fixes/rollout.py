@@ -14,8 +14,8 @@ from moorage.api.canonical import ensure
 from moorage.api.pod import Pod
 from moorage.api.problems import ApiError
 from moorage.api.text import counted
-from moorage.api.workloads import Deployment, DeploymentSpec
-from moorage.simulate.owners import Owner
+from moorage.api.workloads import Deployment, DeploymentSpec, ReplicaSet
+from moorage.simulate.owners import Owner, controller_of
 from moorage.simulate.simulation import Simulation
 
 
@@ -35,6 +35,14 @@ def _rivals(simulation: Simulation, waiting: list[Pod]) -> list[str]:
     return [key for key in (*queue.active, *queue.parked) if key not in own]
 
 
+def _forget_replica_sets(simulation: Simulation, pods: Sequence[Pod]) -> None:
+    """Let a Deployment start afresh."""
+    for pod in pods:
+        owner = controller_of(simulation.cluster, pod)
+        if isinstance(owner, ReplicaSet) and owner.metadata.controller:
+            simulation.cluster.remove(owner)
+
+
 def left_pending(simulation: Simulation, pod: Pod, steps: Sequence[Step], own: Rewrite | None) -> int | None:
     """Return how many of the workload's pods are Pending once the commands have had their effect."""
     owner, waiting = simulation.owner_of(pod), pending_replicas(simulation, pod)
@@ -49,7 +57,9 @@ def left_pending(simulation: Simulation, pod: Pod, steps: Sequence[Step], own: R
             for rollout in rollouts:
                 simulation.server.update(rollout.workload or {})
                 for old in rollout.deleted:
-                    simulation.server.delete(old)
+                    simulation.server.delete(old, 0 if rollout.file else None)
+                if rollout.file:
+                    _forget_replica_sets(simulation, rollout.deleted)
         except ApiError:
             return None
         return sum(not found.node_name for found in _run_without_rivals(simulation, waiting, rivals))

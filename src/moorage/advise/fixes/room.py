@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from moorage.advise.causes.obstacle import Scene
 from moorage.advise.causes.requests import init_peak
 from moorage.advise.causes.room import PortTaken, Shortage, port_name
 from moorage.advise.fixes.commands import pending_replicas
@@ -11,12 +12,13 @@ from moorage.advise.fixes.others import edit_others
 from moorage.advise.fixes.step import Edit, Harm, Step
 from moorage.api.canonical import children, ensure
 from moorage.api.meta import Document
-from moorage.api.pod import PodSpec
+from moorage.api.pod import Pod, PodSpec
 from moorage.api.pod_defaults import all_containers
 from moorage.api.quantity import CPU, MEMORY, PODS, amounts, format_amount, is_bytes, is_extended, rounded
 from moorage.api.text import listed
 
 _WHOLE_POD = ""  # stands for spec.resources among the names of containers
+_LEAST_KEPT_FOR_ALL = 0.25  # of a request; if all replicas need a deeper cut, aim at placing one
 _RISKS = {CPU: "it gets less cpu when the node is busy", MEMORY: "it is evicted sooner if it uses more"}
 
 Requests = dict[str, dict[str, int]]  # by resource, then by container
@@ -61,29 +63,44 @@ def _set_requests(requests: Requests) -> Edit:
     return edit
 
 
-def _amount_for(obstacle: Shortage, row: int, replicas: int) -> int:
-    """Return the largest request that fits the node and, if that is not too drastic, leaves room for all replicas."""
-    usable = obstacle.scene.nodes.present.copy()
-    for other in obstacle.scene.obstacles:
+def _running_twins(scene: Scene) -> dict[Pod, int]:
+    """Return the rows of the replicas that ask for the same, and so would shrink with the pod."""
+    pod, owner = scene.pod, scene.simulation.owner_of(scene.pod)
+    replicas = scene.simulation.pods_of(owner) if owner and owner.kind in ("Deployment", "StatefulSet") else []
+    rows = ((other, scene.cluster.index.row_of(other)) for other in replicas if other.held == pod.spec.demand)
+    return {other: row for other, row in rows if row is not None and other.active}
+
+
+def _amount_for_all(obstacle: Shortage, row: int, twins: dict[Pod, int]) -> int:
+    """Return the largest request with which there is room for every replica, and for one more on this node."""
+    scene = obstacle.scene
+    held = np.bincount(np.array(list(twins.values()), dtype=np.intp), minlength=scene.nodes.size)
+    usable = scene.nodes.present.copy()
+    for other in scene.obstacles:
         if not isinstance(other, Shortage):
             usable &= ~other.mask
     usable[row] = True
-    free, low, high = np.maximum(obstacle.free[usable], 0), 0, int(obstacle.free[row])
-    for_one = high
+    free = np.maximum(obstacle.free + held * float(obstacle.wanted), 0)
+    replicas = len(pending_replicas(scene.simulation, scene.pod)) + held[usable].sum()
+    low, high = 0, int(free[row] // (held[row] + 1))
     while low < high:
         middle = (low + high + 1) // 2
-        low, high = (middle, high) if (free // middle).sum() >= replicas else (low, middle - 1)
-    return low if 4 * low >= obstacle.wanted else for_one
+        low, high = (middle, high) if (free[usable] // middle).sum() >= replicas else (low, middle - 1)
+    return low
 
 
 def ask_less(obstacles: Sequence[Shortage], row: int) -> Iterator[Step]:
     scene = obstacles[0].scene
     yield from _shrink_init_containers(obstacles[0], row)
-    spec, replicas = scene.pod.spec, len(pending_replicas(scene.simulation, scene.pod))
+    spec, twins = scene.pod.spec, _running_twins(scene)
+    totals = [_amount_for_all(obstacle, row, twins) for obstacle in obstacles]
+    siblings = tuple(twin for twin, at in twins.items() if at == row)
+    if any(total < _LEAST_KEPT_FOR_ALL * o.wanted for o, total in zip(obstacles, totals, strict=True)):
+        totals, siblings = [int(obstacle.free[row]) for obstacle in obstacles], ()
     requests: Requests = {}
     parts, kept = [], 1.0
-    for obstacle in obstacles:
-        resource, total = obstacle.resource, _amount_for(obstacle, row, replicas)
+    for obstacle, total in zip(obstacles, totals, strict=True):
+        resource = obstacle.resource
         shares = requests[resource] = _shares(spec, resource, total)
         # Huge pages come in whole pages, and a pod that asks for them or for a device cannot do with none.
         if resource == PODS or resource.startswith("hugepages-") or min(shares.values(), default=0) <= 0:
@@ -98,7 +115,7 @@ def ask_less(obstacles: Sequence[Shortage], row: int) -> Iterator[Step]:
     if spec.qos_class == "Guaranteed" and requests.keys() & _RISKS.keys():
         cost += "; it is no longer Guaranteed"
     harm = round(Harm.SLIGHT + (Harm.GRAVE - Harm.SLIGHT) * (1 - kept))
-    yield Step("request", harm, f"lower {listed(parts, 9)}", cost, _set_requests(requests))
+    yield Step("request", harm, f"lower {listed(parts, 9)}", cost, _set_requests(requests), siblings)
 
 
 def _shrink_init_containers(obstacle: Shortage, row: int) -> Iterator[Step]:

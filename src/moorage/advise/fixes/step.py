@@ -32,6 +32,7 @@ class Rewrite(NamedTuple):
     note: str | None = None  # a further cost, or why there is no command
     workload: Document | None = None  # the new version of a workload that rolls the change out
     deleted: tuple[Pod, ...] = ()  # the pods that it would not replace by itself
+    file: str | None = None  # where to make the change instead, if the workload is not deployed yet
 
 
 @dataclass(frozen=True)

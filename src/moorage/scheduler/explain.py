@@ -13,7 +13,7 @@ from moorage.scheduler.scheduler import Scheduler
 from moorage.scheduler.scoring import run_scorers
 
 
-class NodeVerdict(Struct, frozen=True, gc=False):
+class NodeVerdict(Struct, frozen=True, gc=False, rename="camel"):
     name: str
     feasible: bool
     reasons: list[str]

@@ -234,6 +234,30 @@ def test_tls_server_name_and_a_client_certificate(talk):
     assert talk(echo, user=user, cluster=cluster, name="other.test", wants_certificate=True) == b"nobody"
 
 
+def test_a_proxy_that_refuses_is_reported_without_its_password(tmp_path):
+    async def session():
+        asked = []
+
+        async def refuse(reader, writer):
+            asked.append(await reader.readline())
+            writer.write(b"HTTP/1.1 407 Proxy Authentication Required\r\nContent-Length: 0\r\n\r\n")
+            writer.close()
+
+        async with await asyncio.start_server(refuse, "127.0.0.1", 0) as proxy:
+            address = f"127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
+            path = write_config(
+                tmp_path / "config", f"https://{address}", **{"proxy-url": f"http://me:{SECRET}@{address}"}
+            )
+            async with Client(load_connection(path)) as client:
+                with pytest.raises(Unreachable, match="407") as caught:
+                    await client.request("POST", "/", {})
+        return asked, str(caught.value)
+
+    [request_line], message = asyncio.run(session())
+    assert request_line.startswith(b"CONNECT 127.0.0.1:")
+    assert SECRET not in message
+
+
 def test_a_plugin_runs_once_for_many_requests_and_again_after_a_refusal(talk, tmp_path):
     async def refuse_the_first_token(request):
         return refusal(401) if request.headers["Authorization"] == "Bearer t1" else await echo(request)

@@ -260,6 +260,20 @@ def test_sigterm_finishes_what_is_under_way_and_gives_the_lease_back(api, proxy,
 
 
 @real
+def test_a_standby_with_delayed_caches_reads_nothing_until_it_leads(api, proxy, start_run, eventually):
+    leader = start_run(direct=True)
+    config = {"delayCacheUntilActive": True, "profiles": [{"schedulerName": "moorage"}]}
+    standby = start_run(config=config, until="Waiting for the lease")
+    eventually(lambda: proxy.count("/leases") >= 2)
+    assert (proxy.count("/pods"), standby.get("/readyz")[0]) == (0, 200)
+
+    assert leader.stop() == 0
+    api.create_all([node("a"), pod("web")])
+
+    eventually(lambda: all_bound(api))
+
+
+@real
 def test_kube_scheduler_s_flags_and_https_probes(start_run):
     [port] = free_ports(1)
     flags = ["--authentication-kubeconfig=/x", "--profiling=false", "--leader-elect=false", "-v=1", "--port=0"]

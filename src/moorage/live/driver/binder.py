@@ -19,7 +19,7 @@ from moorage.scheduler.scheduler import Scheduler
 log = logging.getLogger(__name__)
 
 # Enough to keep a server busy. More would only make an urgent pod wait behind decisions that are already made.
-MOST_AT_ONCE = 32
+_MOST_AT_ONCE = 32
 _MOST_SENDS = 3
 
 
@@ -38,39 +38,39 @@ class Binder:
     ) -> None:
         self._client, self._mirror, self._scheduler, self._tasks = client, mirror, scheduler, tasks
         self._bound, self._failed = bound, failed
-        self.unsettled: dict[str, Bind] = {}  # by pod key
-        self.sending = 0  # bindings that wait for the server, not for a volume
+        self._unsettled: dict[str, Bind] = {}  # by pod key
+        self._sending = 0  # bindings that wait for the server, not for a volume
         self._room = asyncio.Event()
         mirror.on_departure.append(self._departed)
 
     async def until_room(self) -> None:
-        while self.sending >= MOST_AT_ONCE:
+        while self._sending >= _MOST_AT_ONCE:
             self._room.clear()
             await self._room.wait()
 
     def start(self, effect: Bind) -> None:
-        self.unsettled[effect.pod.key] = effect
-        self.sending += 1
+        self._unsettled[effect.pod.key] = effect
+        self._sending += 1
         self._tasks.start(self._bind(effect))
 
     def _make_room(self) -> None:
-        self.sending -= 1
+        self._sending -= 1
         # Deciding in batches keeps the engine's arrays in the processor's cache.
-        if self.sending <= MOST_AT_ONCE // 2:
+        if self._sending <= _MOST_AT_ONCE // 2:
             self._room.set()
 
     def _open(self, effect: Bind) -> bool:
-        return self.unsettled.get(effect.pod.key) is effect
+        return self._unsettled.get(effect.pod.key) is effect
 
     def _departed(self, pod: Pod, node_name: str) -> None:
-        if effect := self.unsettled.get(pod.key):
+        if effect := self._unsettled.get(pod.key):
             self._settle(effect, node_name)
 
     def _settle(self, effect: Bind, node_name: str, error: str | None = None) -> None:
         """`node_name` is where the pod really is. The watch and the reply race to get here, and the first wins."""
         if not self._open(effect):
             return
-        del self.unsettled[effect.pod.key]
+        del self._unsettled[effect.pod.key]
         if node_name == effect.node:
             self._scheduler.binding_done(effect)
             self._bound(effect)
@@ -82,7 +82,7 @@ class Binder:
             if error:
                 self._failed(effect.pod, error)
         for obj in effect.volumes:
-            if not any(obj.key == held.key for other in self.unsettled.values() for held in other.volumes):
+            if not any(obj.key == held.key for other in self._unsettled.values() for held in other.volumes):
                 self._mirror.refresh(obj)
 
     async def _bind(self, effect: Bind) -> None:
@@ -106,7 +106,7 @@ class Binder:
             try:
                 await await_claims(self._mirror, effect, plugin, lambda: self._open(effect))
             finally:
-                self.sending += 1
+                self._sending += 1
 
     async def _send(self, effect: Bind) -> str | None:
         """Return the last refusal, if there was no success. Sending twice is safe: a pod is bound only once."""

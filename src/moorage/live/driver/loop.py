@@ -34,7 +34,7 @@ class Driver:
     ) -> None:
         self._scheduler, self._client, self._recorder = scheduler, client, recorder
         self.tasks = Tasks()
-        self.binder = Binder(client, mirror, scheduler, self.tasks, bound=self._bound, failed=self._binding_failed)
+        self._binder = Binder(client, mirror, scheduler, self.tasks, bound=self._bound, failed=self._binding_failed)
         self._statuses = StatusWriter(client, mirror, self.tasks)
         # After the binder, which must report a departing pod while its history is still there.
         self._metrics = Metrics(registry, scheduler, mirror)
@@ -45,7 +45,7 @@ class Driver:
         log.info("Scheduling", extra={"profiles": list(self._scheduler.profiles)})
         pause_at = 0.0
         while True:
-            await self.binder.until_room()
+            await self._binder.until_room()
             now = time.monotonic()
             if now > pause_at:
                 await asyncio.sleep(0)
@@ -73,7 +73,7 @@ class Driver:
         self._metrics.attempted(attempt, now)
         for effect in effects:
             if isinstance(effect, Bind):
-                self.binder.start(effect)
+                self._binder.start(effect)
             elif isinstance(effect, Evict):
                 self.tasks.start(self._evict(effect))
             elif effect.attempt is attempt:

@@ -81,8 +81,8 @@ class Service:
         writer, event_writer = (
             Client(settings.connection, qps=settings.qps, burst=settings.burst, may_write=may_write) for _ in range(2)
         )
-        recorder = Recorder(event_writer, busy=lambda: driver.binder.sending > 0)
-        driver: Driver = Driver(self._scheduler, self._mirror, writer, recorder, self._registry)
+        recorder = Recorder(event_writer, busy=lambda: bool(self._scheduler.queue.active))
+        driver = Driver(self._scheduler, self._mirror, writer, recorder, self._registry)
         async with AsyncExitStack() as stack:
             await self._open(stack)
             if election:  # entered first, so that the lease is given back only after the last write
@@ -105,11 +105,7 @@ class Service:
         if election and self._settings.configuration.settings.delay_cache_until_active:
             self._ready = True  # or a rollout would wait for ever for the standby
             await election.won.wait()
-        await first_of(self._mirror.run(), self._announce_caches())
-
-    async def _announce_caches(self) -> None:
-        await self._fill_caches()
-        await self._stop.wait()
+        await asyncio.gather(self._mirror.run(), self._fill_caches())
 
     async def _lead(self, driver: Driver, election: Election | None) -> None:
         if election:

@@ -51,8 +51,8 @@ def outputs_of(examples, folder):
     """Run the commands in one shell, and return the lines that each printed."""
     shutil.copytree(ROOT / "examples", folder / "examples")
     (programs := folder / ".bin").mkdir()
-    for name, words in (("moorage", ""), ("kubectl", " sim")):
-        (programs / name).write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m moorage{words} "$@"\n')
+    for name, words in (("python", ""), ("moorage", " -m moorage"), ("kubectl", " -m moorage sim")):
+        (programs / name).write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)}{words} "$@"\n')
         (programs / name).chmod(0o755)
     # The mark keeps the exit code for `echo $?`.
     script = [f"mark() {{ code=$?; printf '{MARK}'; return $code; }}"]

@@ -7,7 +7,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from moorage.advise.checks.results import Checks as Checks
     from moorage.advise.compare import Comparison as Comparison
+    from moorage.advise.fit import Fit as Fit
+    from moorage.advise.fit_nodes import NodesNeeded as NodesNeeded
     from moorage.advise.plan import Plan as Plan
     from moorage.advise.report import Outcome as Outcome
     from moorage.advise.why_answer import Why as Why
@@ -19,9 +22,17 @@ if TYPE_CHECKING:
     from moorage.cluster.arrays import Mask as Mask
     from moorage.cluster.arrays import Rows as Rows
     from moorage.cluster.journal import UndoDict as UndoDict
+    from moorage.commands import check as check
+    from moorage.commands import check_drain as check_drain
+    from moorage.commands import check_outage as check_outage
+    from moorage.commands import check_rollout as check_rollout
     from moorage.commands import compare as compare
+    from moorage.commands import fit as fit
+    from moorage.commands import nodes_needed as nodes_needed
     from moorage.commands import plan as plan
+    from moorage.commands import plan_rebalance as plan_rebalance
     from moorage.commands import why as why
+    from moorage.rebalance.report import Rebalance as Rebalance
     from moorage.scheduler.attempt import Failure as Failure
     from moorage.scheduler.attempt import Preemption as Preemption
     from moorage.scheduler.attempt import Remedy as Remedy
@@ -35,7 +46,10 @@ if TYPE_CHECKING:
     from moorage.scheduler.plugin import Rejected as Rejected
 
 _NAMES = {
+    "advise.checks.results": ["Checks"],
     "advise.compare": ["Comparison"],
+    "advise.fit": ["Fit"],
+    "advise.fit_nodes": ["NodesNeeded"],
     "advise.plan": ["Plan"],
     "advise.report": ["Outcome"],
     "advise.why_answer": ["Why"],
@@ -44,7 +58,19 @@ _NAMES = {
     "api.problems": ["InputError"],
     "cluster.arrays": ["Array", "Indices", "Mask", "Rows"],
     "cluster.journal": ["UndoDict"],
-    "commands": ["compare", "plan", "why"],
+    "commands": [
+        "check",
+        "check_drain",
+        "check_outage",
+        "check_rollout",
+        "compare",
+        "fit",
+        "nodes_needed",
+        "plan",
+        "plan_rebalance",
+        "why",
+    ],
+    "rebalance.report": ["Rebalance"],
     "scheduler.attempt": ["Failure", "Preemption", "Remedy"],
     "scheduler.effects": ["Bind"],
     "scheduler.per_node": ["NodeFilter", "NodeScorer"],

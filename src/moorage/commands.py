@@ -7,7 +7,16 @@ from typing import Literal, TypedDict, Unpack
 from moorage.advise import compare as comparing
 from moorage.advise import plan as planning
 from moorage.advise import why as explaining
+from moorage.advise.checks import run as checking
+from moorage.advise.checks.results import Checks
+from moorage.advise.fit import Fit, fit_replicas
+from moorage.advise.fit_nodes import NodesNeeded, fit_nodes
 from moorage.advise.why_answer import Why
+from moorage.api.problems import usage_error
+from moorage.manifests.reader import read_documents
+from moorage.rebalance import plan as rebalancing
+from moorage.rebalance.policy_file import policy_among
+from moorage.rebalance.report import Rebalance
 from moorage.source import Paths, Source
 
 
@@ -50,3 +59,63 @@ def why(
 def compare(configs: Paths, *, files: Paths = (), **options: Unpack[SourceOptions]) -> comparing.Comparison:
     """Schedule the same pods afresh under each configuration. The name "default" stands for the default one."""
     return comparing.compare(Source(files=files, **options).contenders(configs))
+
+
+def fit(workload: str, *, files: Paths = (), preempt: bool = False, **options: Unpack[SourceOptions]) -> Fit:
+    """Count how many more replicas of a workload, such as "deployment/web", fit."""
+    source = Source(files=files, **options)
+    return fit_replicas(source.load(), workload, source.namespace, preempt=preempt)
+
+
+def nodes_needed(node: str, *, files: Paths = (), **options: Unpack[SourceOptions]) -> NodesNeeded:
+    """Count the nodes that the Pending pods need. `node` names one to copy, or describes one as "4cpu,16Gi"."""
+    return fit_nodes(Source(files=files, **options).load(), node)
+
+
+def check(*, files: Paths = (), delete_emptydir_data: bool = False, **options: Unpack[SourceOptions]) -> Checks:
+    """Check every drain, zone outage and rollout, and lint. Unlike the command, it uses only this process."""
+    return checking.check_all(Source(files=files, **options).load(), delete_emptydir_data=delete_emptydir_data)
+
+
+def check_drain(
+    *node_names: str,
+    selector: str | None = None,
+    one_at_a_time: bool = False,
+    delete_emptydir_data: bool = False,
+    files: Paths = (),
+    **options: Unpack[SourceOptions],
+) -> Checks:
+    """Check draining the named nodes, or those that a label selector matches."""
+    if bool(node_names) == (selector is not None):
+        raise usage_error("name the nodes to drain or give a selector, but not both")
+    simulation = Source(files=files, **options).load()
+    return checking.check_drain(
+        simulation,
+        node_names,
+        selector=selector,
+        one_at_a_time=one_at_a_time,
+        delete_emptydir_data=delete_emptydir_data,
+    )
+
+
+def check_outage(selector: str, *, files: Paths = (), **options: Unpack[SourceOptions]) -> Checks:
+    """Check losing the nodes that have a label, given as "key=value"."""
+    return checking.check_outage(Source(files=files, **options).load(), selector)
+
+
+def check_rollout(workload: str, *, files: Paths = (), **options: Unpack[SourceOptions]) -> Checks:
+    """Check the change that the files make to a workload or, if they make none, a restart."""
+    source = Source(files=files, **options)
+    return checking.check_rollout(source.load(), workload, source.namespace)
+
+
+def plan_rebalance(
+    policy: str | Path | None = None,
+    *,
+    files: Paths = (),
+    allow_pending: bool = False,
+    **options: Unpack[SourceOptions],
+) -> Rebalance:
+    """Return the evictions that would help. It never evicts."""
+    parsed = None if policy is None else policy_among(read_documents(policy))
+    return rebalancing.plan_rebalance(Source(files=files, **options).load(), parsed, allow_pending=allow_pending)

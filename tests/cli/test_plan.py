@@ -8,7 +8,6 @@ import pytest
 import yaml
 from builders import apart, moorage, node, obj, pod, priority_class, simulation, term, workload, write
 
-import moorage as api
 from moorage.api.codec import document
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -96,16 +95,6 @@ def test_control_characters_never_reach_the_terminal(plan):
 def test_with_no_source_the_options_are_shown():
     result = moorage("plan")
     assert (result.code, "--nodes" in result.err) == (2, True)
-
-
-def test_the_python_api():
-    answer = api.plan([EXAMPLES / "shop.yaml", EXAMPLES / "report.yaml"], nodes="3x4cpu,16Gi", zones=3)
-    assert (answer.outcome, [p.name for p in answer.pods if p.node is None]) == (api.Outcome.PROBLEM, ["report"])
-    (report,) = api.why("report", files=EXAMPLES / "report.yaml", nodes="1x4cpu,16Gi").pods
-    assert report.nodes[0].reasons == ["Insufficient cpu"]
-    with pytest.raises(api.InputError):
-        api.plan("no-such-file.yaml")
-    assert all(getattr(api, name) for name in dir(api))
 
 
 def test_compare(tmp_path):

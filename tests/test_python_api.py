@@ -1,0 +1,44 @@
+from pathlib import Path
+
+import pytest
+
+import moorage
+from moorage.api.meta import ZONE
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+SHOP = {"files": EXAMPLES / "shop.yaml", "nodes": "6x4cpu,16Gi", "zones": 3}
+
+
+def test_plan_and_why():
+    answer = moorage.plan([EXAMPLES / "shop.yaml", EXAMPLES / "report.yaml"], nodes="3x4cpu,16Gi", zones=3)
+    assert (answer.outcome, [p.name for p in answer.pods if p.node is None]) == (moorage.Outcome.PROBLEM, ["report"])
+    (report,) = moorage.why("report", files=EXAMPLES / "report.yaml", nodes="1x4cpu,16Gi").pods
+    assert report.nodes[0].reasons == ["Insufficient cpu"]
+
+
+def test_capacity():
+    assert moorage.fit("statefulset/cache", **SHOP).additional == 3  # one to a node
+    assert moorage.nodes_needed("8cpu,8Gi", files=EXAMPLES / "report.yaml", nodes="1x4cpu,16Gi").nodes_needed == 1
+
+
+def test_checks():
+    assert moorage.check_drain("node-1", **SHOP).verdict == "safe"
+    assert moorage.check_outage(f"{ZONE}=zone-a", **SHOP).verdict == "degraded"  # the dead zone still counts
+    assert moorage.check_rollout("deployment/web", **SHOP).verdict == "safe"
+    assert {check.kind for check in moorage.check(**SHOP).checks} == {"drain", "outage", "rollout", "lint"}
+
+
+def test_compare_and_rebalance():
+    assert [c.nodes_used for c in moorage.compare([EXAMPLES / "config/pack.yaml"], **SHOP).configs] == [6, 3]
+    assert moorage.plan_rebalance(**SHOP).evictions == []
+
+
+def test_bad_input_is_an_input_error():
+    with pytest.raises(moorage.InputError, match="no-such-file"):
+        moorage.plan("no-such-file.yaml")
+    with pytest.raises(moorage.InputError, match="name the nodes"):
+        moorage.check_drain(**SHOP)
+
+
+def test_every_public_name_can_be_imported():
+    assert all(getattr(moorage, name) for name in dir(moorage))

@@ -51,25 +51,20 @@ def compare(simulations: Iterable[tuple[str, Simulation]], progress: Progress = 
     return Comparison(contenders, notices(warnings))
 
 
-def _belongs_to_node(pod: Pod) -> bool:
-    owner = pod.metadata.controller
-    return pod.is_mirror or (owner is not None and owner.kind in ("DaemonSet", "Node"))
-
-
 def _unbind(simulation: Simulation) -> None:
     """Make every pod that a scheduler placed wait again, the oldest first."""
     cluster, waiting = simulation.cluster, PodStatus(phase="Pending")
     for pod in sorted(cluster.pods.values(), key=lambda pod: pod.metadata.creation_timestamp or ""):
         # A pod with a node and no status was pinned there by its author.
         placed = pod.node_name and pod.status.conditions
-        if placed and pod.active and not _belongs_to_node(pod) and simulation.scheduler.handles(pod):
+        if placed and pod.active and not pod.belongs_to_node and simulation.scheduler.handles(pod):
             cluster.put(replace(pod, node_name="", status=waiting))
 
 
 def _measure(name: str, simulation: Simulation, unknown: int) -> Contender:
     pods = [pod for pod in simulation.cluster.pods.values() if pod.active]
     placed = [pod for pod in pods if pod.node_name]
-    tenants = [pod for pod in placed if not _belongs_to_node(pod)]
+    tenants = [pod for pod in placed if not pod.belongs_to_node]
     nodes, hosts = node_usage(simulation.cluster), {pod.node_name for pod in tenants}
     used = [node for node in nodes if node.name in hosts]
     total = total_usage(used)
@@ -90,7 +85,7 @@ def _measure(name: str, simulation: Simulation, unknown: int) -> Contender:
 
 
 def _stranded(resource: str, pods: list[Pod], nodes: list[NodeUsage]) -> int:
-    demands = Counter(pod.spec.demand for pod in pods if not _belongs_to_node(pod))
+    demands = Counter(pod.spec.demand for pod in pods if not pod.belongs_to_node)
     wanting = sorted((amount, d.requests, count) for d, count in demands.items() if (amount := d.get(resource)))
     ranked = [requests for _, requests, count in wanting for _ in range(count)]
     if not ranked:

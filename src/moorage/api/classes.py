@@ -4,6 +4,7 @@ from moorage.api.affinity import Toleration
 from moorage.api.meta import Model, Object
 from moorage.api.quantity import ResourceList
 
+HIGHEST_USER_PRIORITY = 1_000_000_000
 PREEMPT_LOWER_PRIORITY = "PreemptLowerPriority"
 SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 

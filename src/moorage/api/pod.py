@@ -225,6 +225,17 @@ class Pod(Object, frozen=True, eq=False, kw_only=True):
     def is_mirror(self) -> bool:
         return MIRROR_ANNOTATION in self.metadata.annotations
 
+    @property
+    def is_daemon(self) -> bool:
+        owner = self.metadata.controller
+        return owner is not None and owner.kind == "DaemonSet"
+
+    @property
+    def belongs_to_node(self) -> bool:
+        """Whether the pod comes and goes with its node, as a DaemonSet's or a mirror pod does."""
+        owner = self.metadata.controller
+        return self.is_mirror or (owner is not None and owner.kind in ("DaemonSet", "Node"))
+
     def claim_name(self, volume: Volume) -> str | None:
         if volume.persistent_volume_claim:
             return volume.persistent_volume_claim.claim_name

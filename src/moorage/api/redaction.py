@@ -8,6 +8,8 @@ import msgspec
 
 from moorage.api.canonical import child, children, ensure, pruned
 from moorage.api.meta import Document
+from moorage.api.pod import MIRROR_ANNOTATION
+from moorage.api.storage import DEFAULT_CLASS_ANNOTATIONS
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 REDACTED_LAST_APPLIED = "moorage.dev/applied-fields"
@@ -23,14 +25,13 @@ _KEPT_ANNOTATIONS = (
     "descheduler.alpha.kubernetes.io/",
     "karpenter.sh/do-not-",
     "kubectl.kubernetes.io/restartedAt",
-    "kubernetes.io/config.mirror",
+    MIRROR_ANNOTATION,
     "kubernetes.io/config.source",
     "moorage.dev/",
     "pv.kubernetes.io/",
     "scheduler.alpha.kubernetes.io/",
     "storage.alpha.kubernetes.io/migrated-plugins",
-    "storageclass.beta.kubernetes.io/is-default-class",
-    "storageclass.kubernetes.io/is-default-class",
+    *DEFAULT_CLASS_ANNOTATIONS,
     "volume.beta.kubernetes.io/",
     "volume.kubernetes.io/",
 )

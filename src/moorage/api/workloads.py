@@ -7,7 +7,13 @@ from msgspec import Raw
 from moorage.api.meta import EMPTY_JSON, Condition, Model, Object, ObjectMeta
 from moorage.api.selectors import LabelSelector, Selector, compile_selector
 
+# Labels and annotations that differ between the pods of one owner.
 REVISION_HASH = "controller-revision-hash"
+POD_GENERATION = "pod-template-generation"
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
+POD_NAME = "statefulset.kubernetes.io/pod-name"
+POD_INDEX = "apps.kubernetes.io/pod-index"
 
 IntOrPercent = int | str
 

@@ -88,11 +88,6 @@ def roles(labels: Mapping[str, str]) -> str:
     return ",".join(sorted((names | {labels.get("kubernetes.io/role", "")}) - {""})) or NONE
 
 
-def is_default_class(obj: Object) -> bool:
-    keys = (f"storageclass.{stage}kubernetes.io/is-default-class" for stage in ("", "beta."))
-    return any(obj.metadata.annotations.get(key) == "true" for key in keys)
-
-
 def phase(shown: Shown) -> str:
     """The phase of a volume or a claim."""
     return "Terminating" if shown.obj.metadata.deletion_timestamp else str(shown.get("status.phase"))

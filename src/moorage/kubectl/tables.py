@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from moorage.api.canonical import child, children
 from moorage.api.meta import Document, parse_time
+from moorage.api.storage import StorageClass
 from moorage.kubectl import shown as show
 from moorage.kubectl.pod_table import pod_cells, wide_pod_cells
 from moorage.kubectl.shown import NONE, UNKNOWN, UNSET, Shown, dig, label_text, selector_text
@@ -251,7 +252,7 @@ def row(shown: Shown, name: str, wide: bool) -> list[str]:
     if kind == "Event":
         return _event_row(shown, name, wide)
     table = _TABLES.get(kind, _DEFAULT)
-    name += " (default)" if kind == "StorageClass" and show.is_default_class(shown.obj) else ""
+    name += " (default)" if isinstance(shown.obj, StorageClass) and shown.obj.is_default else ""
     return [name, *map(show.plain, table.cells(shown)), *map(show.plain, table.wide_cells(shown) if wide else ())]
 
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from moorage.api.affinity import NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE
+from moorage.api.affinity import EFFECTS
 from moorage.api.meta import HOSTNAME, ZONE, Document
 from moorage.api.problems import InputError, Problem, did_you_mean, usage_error
 from moorage.api.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, QuantityError, is_extended, is_tracked, milli
@@ -18,7 +18,6 @@ _EXAMPLE = "write COUNTxCPUScpu,MEMORY, such as 6x4cpu,16Gi or 2x8cpu,64Gi,nvidi
 _COUNT = re.compile(r"([0-9]{1,12})\s*[xX]\s*(.*)", re.DOTALL)
 _CPUS = re.compile(r"([0-9.]+m?)\s*v?cpus?", re.IGNORECASE)
 _PREFIX = re.compile(r"[a-z0-9](?:[-a-z0-9]{0,48}[a-z0-9])?")
-_EFFECTS = (NO_SCHEDULE, PREFER_NO_SCHEDULE, NO_EXECUTE)
 _DEFAULT_RESOURCES = {PODS: "110", EPHEMERAL_STORAGE: "100Gi"}
 _DEFAULT_LABELS = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
 _LEAST_MEMORY_MILLI = 2**20 * 1000
@@ -73,9 +72,9 @@ class _Pool:
 
     def _add_taint(self, text: str) -> None:
         pair, _, effect = text.rpartition(":")
-        if effect not in _EFFECTS:
-            hint = did_you_mean(effect, _EFFECTS) or "write taint:KEY=VALUE:NoSchedule"
-            raise self._mistake(f'taint "{text}" must end in one of :{", :".join(_EFFECTS)}', hint)
+        if effect not in EFFECTS:
+            hint = did_you_mean(effect, EFFECTS) or "write taint:KEY=VALUE:NoSchedule"
+            raise self._mistake(f'taint "{text}" must end in one of :{", :".join(EFFECTS)}', hint)
         key, value = self._pair(pair)
         self.taints[key, effect] = {"key": key, **({"value": value} if value else {}), "effect": effect}
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 import msgspec
 
 from moorage.api import codec
-from moorage.api.affinity import NO_EXECUTE, PREFERRED, REQUIRED
+from moorage.api.affinity import NO_EXECUTE, NOT_READY, PREFERRED, REQUIRED, UNREACHABLE
 from moorage.api.canonical import child, children
 from moorage.api.classes import LimitRange, LimitRangeItem
 from moorage.api.meta import HOSTNAME, Document
@@ -30,7 +30,10 @@ _GATED = {
     "reason": "SchedulingGated",
     "message": "Scheduling is blocked due to non-empty scheduling gates",
 }
-_BRIEFLY_TOLERATED = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+DEFAULT_TOLERATIONS = tuple(
+    {"key": key, "operator": "Exists", "effect": NO_EXECUTE, "tolerationSeconds": 300}
+    for key in (NOT_READY, UNREACHABLE)
+)
 _MOST_CACHED = 8192
 
 
@@ -130,13 +133,13 @@ def _add_default_tolerations(spec: Document) -> None:
     covered = {
         rule.get("key", "") for rule in spec.get("tolerations", ()) if rule.get("effect", "") in ("", NO_EXECUTE)
     }
-    for key in _BRIEFLY_TOLERATED:
-        if key not in covered and "" not in covered:
-            toleration = {"key": key, "operator": "Exists", "effect": NO_EXECUTE, "tolerationSeconds": 300}
-            spec.setdefault("tolerations", []).append(toleration)
+    for toleration in DEFAULT_TOLERATIONS:
+        if toleration["key"] not in covered and "" not in covered:
+            spec.setdefault("tolerations", []).append(dict(toleration))
 
 
-def _selecting_rules(spec: Document) -> Iterator[Document]:
+def selecting_rules(spec: Document) -> Iterator[Document]:
+    """Yield the spreading constraints and affinity terms, each of which selects pods."""
     yield from children(spec, "topologySpreadConstraints")
     for side in ("podAffinity", "podAntiAffinity"):
         rules = child(child(spec, "affinity"), side)
@@ -147,7 +150,7 @@ def _selecting_rules(spec: Document) -> Iterator[Document]:
 def _merge_label_keys(spec: Document, labels: Mapping[str, str]) -> tuple[str, ...]:
     """Add the pod's own values to its selectors. Return every key that is asked for."""
     asked = []
-    for rule in _selecting_rules(spec):
+    for rule in selecting_rules(spec):
         for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")):
             if "labelSelector" not in rule or ("maxSkew" in rule and operator == "NotIn"):
                 continue

@@ -13,8 +13,6 @@ from moorage.api.requests import to_milli
 from moorage.api.storage import StorageClass
 from moorage.cluster.cluster import Cluster
 
-_DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
-
 
 def default_priority_class(cluster: Cluster) -> PriorityClass | None:
     defaults = [found for found in cluster.all(PriorityClass).values() if found.global_default]
@@ -89,11 +87,7 @@ def _covers(wide: Toleration, narrow: Toleration) -> bool:
 
 def default_storage_class(cluster: Cluster) -> StorageClass | None:
     """Return the newest class that is marked as the default."""
-    marked = [
-        found
-        for found in cluster.all(StorageClass).values()
-        if any(found.metadata.annotations.get(name) == "true" for name in _DEFAULT_CLASS)
-    ]
+    marked = [found for found in cluster.all(StorageClass).values() if found.is_default]
 
     def rank(found: StorageClass) -> tuple[float, str]:
         created = found.metadata.creation_timestamp

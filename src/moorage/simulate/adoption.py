@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+import msgspec
+
 from moorage.api import codec
-from moorage.api.affinity import NO_EXECUTE, Toleration
+from moorage.api.affinity import Toleration
 from moorage.api.canonical import child
 from moorage.api.meta import Condition, Object, key_of, parse_time
 from moorage.api.node import Node
@@ -13,6 +15,7 @@ from moorage.api.policy import PodDisruptionBudget
 from moorage.api.problems import Problem
 from moorage.api.text import counted, listed
 from moorage.api.workloads import (
+    POD_GENERATION,
     WORKLOAD_KINDS,
     CronJob,
     DaemonSet,
@@ -24,12 +27,12 @@ from moorage.api.workloads import (
     StatefulSet,
 )
 from moorage.simulate import stand_ins
+from moorage.simulate.admission import DEFAULT_TOLERATIONS
 from moorage.simulate.controllers.base import created_at
-from moorage.simulate.controllers.daemon_set import POD_GENERATION, daemon_spec
+from moorage.simulate.controllers.daemon_set import daemon_spec
 from moorage.simulate.controllers.deployment import replica_sets
 from moorage.simulate.controllers.disruption import lacks_status
 from moorage.simulate.controllers.manager import Manager
-from moorage.simulate.controllers.node_lifecycle import NOT_READY, UNREACHABLE
 from moorage.simulate.controllers.revisions import build_revision, find_template, hash_of, history
 from moorage.simulate.copies import Injection, copy_template
 from moorage.simulate.identity import is_made_up
@@ -40,7 +43,7 @@ from moorage.simulate.world import World
 
 _POD_OWNER_KINDS = ("ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job")
 _ACTED_ON = (*WORKLOAD_KINDS, "HorizontalPodAutoscaler", "PersistentVolume", "PersistentVolumeClaim", "StorageClass")
-_DEFAULT_TOLERATIONS = {Toleration(key, "Exists", "", NO_EXECUTE, 300) for key in (NOT_READY, UNREACHABLE)}
+_DEFAULT_TOLERATIONS = msgspec.convert(DEFAULT_TOLERATIONS, set[Toleration])
 _OVERDUE_S = 600  # a dumped pod that should have been gone for this long is stuck terminating, and stays
 
 

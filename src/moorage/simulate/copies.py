@@ -14,19 +14,18 @@ from moorage.api.meta import Document, Object, ObjectMeta, key_of
 from moorage.api.pod import Pod
 from moorage.api.pod_defaults import all_containers
 from moorage.api.templates import by_value
-from moorage.api.workloads import REVISION_HASH, PodTemplate
-from moorage.simulate.admission import _selecting_rules
-
-_PER_POD = frozenset(
-    (
-        REVISION_HASH,
-        "apps.kubernetes.io/pod-index",
-        "batch.kubernetes.io/job-completion-index",
-        "controller.kubernetes.io/pod-deletion-cost",
-        "pod-template-generation",
-        "statefulset.kubernetes.io/pod-name",
-    )
+from moorage.api.workloads import (
+    COMPLETION_INDEX,
+    DELETION_COST,
+    POD_GENERATION,
+    POD_INDEX,
+    POD_NAME,
+    REVISION_HASH,
+    PodTemplate,
 )
+from moorage.simulate.admission import selecting_rules
+
+_PER_POD = frozenset((REVISION_HASH, POD_INDEX, COMPLETION_INDEX, DELETION_COST, POD_GENERATION, POD_NAME))
 # Admission sets the last three again, from the pod's classes.
 _SET_LATER = ("nodeName", "ephemeralContainers", "priority", "preemptionPolicy", "overhead")
 _TOKEN_VOLUME = "kube-api-access-"
@@ -69,7 +68,7 @@ def _drop_token(spec: Document) -> None:
 
 def _unmerge_label_keys(spec: Document, labels: dict[str, str]) -> None:
     """Take back what admission added, so that a copy with another hash selects its own."""
-    for rule in _selecting_rules(spec):
+    for rule in selecting_rules(spec):
         selector = child(rule, "labelSelector")
         merged = [
             {"key": key, "operator": operator, "values": [labels.get(key)]}

@@ -9,16 +9,16 @@ from msgspec.structs import replace
 from moorage.api import codec
 from moorage.api.affinity import REQUIRED
 from moorage.api.canonical import child, children, ensure
+from moorage.api.classes import PREEMPT_LOWER_PRIORITY
 from moorage.api.meta import HOSTNAME, Document, Object, ObjectMeta, OwnerReference
 from moorage.api.node import Node
 from moorage.api.pod import Pod
 from moorage.api.selectors import NODE_NAME_FIELD
 from moorage.api.templates import HASH_LABEL
-from moorage.api.workloads import Deployment, PodOwner, PodTemplate, ReplicaSet
+from moorage.api.workloads import COMPLETION_INDEX, Deployment, PodOwner, PodTemplate, ReplicaSet
 from moorage.simulate.controllers.base import created_at
 from moorage.simulate.controllers.daemon_set import daemon_spec, suited, target_node
 from moorage.simulate.controllers.deployment import REVISION, build_replica_set
-from moorage.simulate.controllers.job import COMPLETION_INDEX
 from moorage.simulate.controllers.stateful_set import ordinal_of
 from moorage.simulate.copies import copy_template, priority_class_of
 from moorage.simulate.owners import STAND_IN, deployment_name
@@ -38,7 +38,7 @@ def missing_classes(world: World, pods: Iterable[Pod]) -> list[Object]:
     for pod in pods:
         spec = pod.spec
         if name := priority_class_of(pod):
-            policy = spec.preemption_policy or "PreemptLowerPriority"
+            policy = spec.preemption_policy or PREEMPT_LOWER_PRIORITY
             bodies["PriorityClass", name] = {"value": spec.priority, "preemptionPolicy": policy}
         if name := spec.runtime_class_name:
             bodies["RuntimeClass", name] = {"handler": name, "overhead": {"podFixed": spec.overhead}}

@@ -2,7 +2,14 @@
 
 from itertools import combinations
 
-from moorage.api.classes import SYSTEM_PRIORITIES, LimitRange, PriorityClass, ResourceQuota, RuntimeClass
+from moorage.api.classes import (
+    HIGHEST_USER_PRIORITY,
+    SYSTEM_PRIORITIES,
+    LimitRange,
+    PriorityClass,
+    ResourceQuota,
+    RuntimeClass,
+)
 from moorage.api.problems import did_you_mean
 from moorage.api.quantity import milli
 from moorage.api.validation.errors import Errors, forbidden, invalid, one_of, required
@@ -11,7 +18,6 @@ from moorage.api.validation.placement import toleration_errors
 from moorage.api.validation.pods import PREEMPTION_POLICIES
 from moorage.api.validation.resources import amount_errors
 
-_HIGHEST_USER_PRIORITY = 1_000_000_000
 _SCOPES = (
     "BestEffort",
     "CrossNamespacePodAffinity",
@@ -33,8 +39,8 @@ def priority_class_errors(found: PriorityClass) -> Errors:
         if SYSTEM_PRIORITIES.get(found.name) != found.value or found.global_default:
             detail = "priority class names with 'system-' prefix are reserved for system use only"
             yield forbidden(("metadata", "name"), detail)
-    elif found.value > _HIGHEST_USER_PRIORITY:
-        yield forbidden(("value",), f"maximum allowed value of a user defined priority is {_HIGHEST_USER_PRIORITY}")
+    elif found.value > HIGHEST_USER_PRIORITY:
+        yield forbidden(("value",), f"maximum allowed value of a user defined priority is {HIGHEST_USER_PRIORITY}")
     elif found.value < -(2**31):
         yield invalid(("value",), found.value, "must fit in 32 bits")
     yield from one_of(("preemptionPolicy",), found.preemption_policy, PREEMPTION_POLICIES)

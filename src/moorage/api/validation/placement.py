@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from moorage.api.affinity import (
+    EFFECTS,
     NO_EXECUTE,
-    NO_SCHEDULE,
-    PREFER_NO_SCHEDULE,
     PREFERRED,
     REQUIRED,
     Affinity,
@@ -29,7 +28,6 @@ from moorage.api.validation.names import (
     value_fault,
 )
 
-_EFFECTS = (NO_SCHEDULE, PREFER_NO_SCHEDULE, NO_EXECUTE)
 _TOPOLOGY_HINT = f"name a node label, such as {HOSTNAME} or {ZONE}"
 
 
@@ -166,7 +164,7 @@ def _toleration_errors(path: FieldPath, rule: Toleration) -> Errors:
     elif fault := value_fault(rule.value):
         yield invalid(operator, rule.value, fault)
     if rule.effect:
-        yield from one_of((*path, "effect"), rule.effect, _EFFECTS)
+        yield from one_of((*path, "effect"), rule.effect, EFFECTS)
 
 
 def taint_errors(path: FieldPath, taints: Sequence[Taint]) -> Errors:
@@ -177,9 +175,9 @@ def taint_errors(path: FieldPath, taints: Sequence[Taint]) -> Errors:
         if fault := value_fault(taint.value):
             yield invalid((*at, "value"), taint.value, fault)
         if taint.effect:
-            yield from one_of((*at, "effect"), taint.effect, _EFFECTS)
+            yield from one_of((*at, "effect"), taint.effect, EFFECTS)
         else:
-            yield required((*at, "effect"), hint=f"use one of {', '.join(_EFFECTS)}")
+            yield required((*at, "effect"), hint=f"use one of {', '.join(EFFECTS)}")
         if (taint.key, taint.effect) in seen:
             yield duplicate(at, str(taint), "taints must be unique by key and effect pair")
         seen.add((taint.key, taint.effect))

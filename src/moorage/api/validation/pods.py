@@ -1,6 +1,7 @@
 """The fields of a pod spec that bear on scheduling."""
 
 from moorage.api.affinity import NO_AFFINITY
+from moorage.api.classes import PREEMPT_LOWER_PRIORITY
 from moorage.api.pod import Container, PodSpec
 from moorage.api.problems import FieldPath
 from moorage.api.validation.errors import Errors, duplicate, forbidden, invalid, one_of, required
@@ -9,7 +10,7 @@ from moorage.api.validation.placement import affinity_errors, spread_errors, tol
 from moorage.api.validation.resources import pod_level_errors, resource_errors
 from moorage.api.validation.shapes import unreadable_in_spec
 
-PREEMPTION_POLICIES = ("PreemptLowerPriority", "Never")
+PREEMPTION_POLICIES = (PREEMPT_LOWER_PRIORITY, "Never")
 _PORT_RANGE = "must be between 1 and 65535, inclusive"
 
 

@@ -2,6 +2,7 @@
 
 from moorage.api.meta import Document
 from moorage.api.redaction import LAST_APPLIED
+from moorage.api.storage import StorageClass
 from moorage.kubectl import shown as show
 from moorage.kubectl.descriptions.parts import (
     Lines,
@@ -133,7 +134,7 @@ def _requirement(rule: Document) -> str:
 def storage_class(shown: Shown) -> Lines:
     notes = {key: value for key, value in shown.obj.metadata.annotations.items() if key != LAST_APPLIED}
     yield f"Name:\t{shown.obj.name}"
-    yield f"IsDefaultClass:\t{'Yes' if show.is_default_class(shown.obj) else 'No'}"
+    yield f"IsDefaultClass:\t{'Yes' if isinstance(shown.obj, StorageClass) and shown.obj.is_default else 'No'}"
     yield f"Annotations:\t{label_text(notes)}"
     yield f"Provisioner:\t{shown.get('provisioner')}"
     yield f"Parameters:\t{label_text(shown.get('parameters', {}))}"

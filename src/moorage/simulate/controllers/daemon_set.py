@@ -13,7 +13,7 @@ from moorage.api.canonical import ensure
 from moorage.api.node import Node
 from moorage.api.pod import Pod, PodSpec
 from moorage.api.selectors import NODE_NAME_FIELD
-from moorage.api.workloads import REVISION_HASH, DaemonSet, PodTemplate, scaled
+from moorage.api.workloads import POD_GENERATION, REVISION_HASH, DaemonSet, PodTemplate, scaled
 from moorage.cluster.arrays import Mask
 from moorage.cluster.nodes import NodeTable
 from moorage.simulate.controllers.base import Change, Controller, PodChanges, created_at
@@ -22,8 +22,6 @@ from moorage.simulate.controllers.revisions import hash_of, hashes, record_templ
 from moorage.simulate.owners import controls, dependants
 from moorage.simulate.strategies import TEMPLATE_GENERATION
 from moorage.simulate.world import World
-
-POD_GENERATION = "pod-template-generation"
 
 
 def _tolerate(effect: str, *keys: str) -> list[Toleration]:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from moorage.api import codec
 from moorage.api.meta import Condition, Document, find_condition, parse_time
 from moorage.api.pod import Pod
-from moorage.api.workloads import FailureRule, Job
+from moorage.api.workloads import COMPLETION_INDEX, FailureRule, Job
 from moorage.cluster.journal import UndoDict
 from moorage.simulate.controllers.base import Change, Controller, PodChanges, created_at
 from moorage.simulate.controllers.pod_control import Blueprint, PodControl
@@ -16,7 +16,6 @@ from moorage.simulate.events import NORMAL, WARNING
 from moorage.simulate.owners import controls, dependants
 from moorage.simulate.world import World
 
-COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
 _FIRST_BACKOFF_S, _LONGEST_BACKOFF_S = 10, 600
 
 

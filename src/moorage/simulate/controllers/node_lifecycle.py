@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 
-from moorage.api.affinity import NO_EXECUTE, NO_SCHEDULE, UNSCHEDULABLE_TAINT, Taint
+from moorage.api.affinity import NO_EXECUTE, NO_SCHEDULE, NOT_READY, UNREACHABLE, UNSCHEDULABLE_TAINT, Taint
 from moorage.api.canonical import children, ensure
 from moorage.api.meta import BETA_REGION, REGION, Condition, Document, find_condition
 from moorage.api.node import Node
@@ -12,7 +12,6 @@ from moorage.simulate.events import WARNING
 from moorage.simulate.world import World
 
 GRACE_PERIOD_S = 50
-NOT_READY, UNREACHABLE = "node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"
 NODE_NOT_READY = "NodeNotReady"
 
 _TAINT_KEYS = {

@@ -7,13 +7,12 @@ from math import frexp
 
 from moorage.api.meta import Object, find_condition, parse_time
 from moorage.api.pod import Pod
-from moorage.api.workloads import ReplicaSet, ReplicationController
+from moorage.api.workloads import DELETION_COST, ReplicaSet, ReplicationController
 from moorage.simulate.controllers.base import Change, Controller, PodChanges, created_at
 from moorage.simulate.controllers.pod_control import PodControl
 from moorage.simulate.owners import controller_of, dependants, pods_of
 from moorage.simulate.world import World
 
-DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 _PHASE_RANKS = {"Unknown": 1, "Running": 2}
 
 

@@ -9,6 +9,8 @@ from moorage.api.pod import Pod
 from moorage.api.problems import ApiError
 from moorage.api.storage import PersistentVolumeClaim
 from moorage.api.workloads import (
+    POD_INDEX,
+    POD_NAME,
     REVISION_HASH,
     ClaimRetention,
     ClaimTemplate,
@@ -21,8 +23,6 @@ from moorage.simulate.controllers.pod_control import Blueprint, PodControl
 from moorage.simulate.controllers.revisions import hash_of, hashes, record_template, template_of
 from moorage.simulate.owners import dependants, reference_to
 from moorage.simulate.world import World
-
-POD_NAME, POD_INDEX = "statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"
 
 
 def ordinal_of(pod_name: str, set_name: str) -> int | None:

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from moorage.advise.report import Outcome
+from moorage.api.duration import duration_s
 from moorage.api.problems import usage_error
 from moorage.cli import serving
 from moorage.cli.options import output_option, source_options
@@ -18,7 +19,7 @@ from moorage.rebalance.policy_file import policy_among
 from moorage.rebalance.report import Rebalance
 from moorage.rebalance.simulated import execute_simulated
 from moorage.render.rebalance import rebalance_page
-from moorage.scheduler.config_schema import LeaderElection, duration_s
+from moorage.scheduler.config_schema import LeaderElection
 from moorage.simulate.loading import load
 from moorage.simulate.simulation import Simulation
 from moorage.source import Source

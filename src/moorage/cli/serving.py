@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from moorage.api.duration import duration_s
 from moorage.api.problems import usage_error
-from moorage.scheduler.config_schema import LeaderElection, duration_s
+from moorage.scheduler.config_schema import LeaderElection
 
 if TYPE_CHECKING:
     from moorage.live.election import LeaseSettings

@@ -1,12 +1,12 @@
 """What the writing verbs share: editing objects under --dry-run, and saying what was done."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import click
 
 from moorage.api import codec
+from moorage.api.duration import duration_s
 from moorage.api.kinds import qualified_kind
 from moorage.api.meta import Document, Object
 from moorage.api.problems import ApiError
@@ -15,8 +15,6 @@ from moorage.kubectl.resources import type_name
 from moorage.kubectl.session import KubectlError, Session
 
 _DRY_RUN_MARKS = {"": "", "client": " (dry run)", "server": " (server dry run)"}
-_UNITS_S = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_DURATION_PART = re.compile(r"([0-9]{1,15}(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h|d)")
 
 
 class Duration(click.ParamType):  # type: ignore[type-arg]
@@ -25,9 +23,10 @@ class Duration(click.ParamType):  # type: ignore[type-arg]
     name = "duration"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        if value != "0" and (not value or _DURATION_PART.sub("", value)):
+        try:
+            return duration_s(value, days=True)
+        except ValueError:
             self.fail(f'invalid duration "{value}"; write such as 90s, 5m or 1h30m', param, ctx)
-        return sum(float(amount) * _UNITS_S[unit] for amount, unit in _DURATION_PART.findall(value))
 
 
 def timeout_flag(function: Callable[..., None]) -> Callable[..., None]:

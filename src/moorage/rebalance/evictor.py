@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import field
 
 from moorage.api.classes import SYSTEM_PRIORITIES, PriorityClass
+from moorage.api.duration import duration_s
 from moorage.api.meta import parse_time
 from moorage.api.pod import Named, Pod
 from moorage.api.problems import did_you_mean, usage_error
@@ -12,7 +13,6 @@ from moorage.api.selectors import EVERYTHING
 from moorage.api.storage import PersistentVolumeClaim
 from moorage.cluster.cluster import Cluster
 from moorage.rebalance.arguments import Args, Count, Labels, node_selector
-from moorage.scheduler.config_schema import duration_s
 from moorage.scheduler.plugin import PluginArgs
 
 EVICT = "descheduler.alpha.kubernetes.io/evict"

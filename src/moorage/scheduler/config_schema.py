@@ -1,25 +1,16 @@
 """KubeSchedulerConfiguration as it is written."""
 
-import re
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
+from moorage.api.duration import duration_s
 from moorage.scheduler.plugin import PluginArgs as Strict
 
 GROUP = "kubescheduler.config.k8s.io"
 KIND = "KubeSchedulerConfiguration"
 
 Percentage = Annotated[int, Meta(ge=0, le=100)]
-_DURATION = re.compile(r"(\d{1,18}(?:\.\d*)?|\.\d+)(ns|us|µs|ms|s|m|h)")
-_UNIT_S = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-
-
-def duration_s(text: str) -> float:
-    """Read a Go duration such as "1m30s". Raises ValueError."""
-    if text != "0" and (not text or _DURATION.sub("", text)):
-        raise ValueError(f'"{text}" is not a duration such as "15s" or "1m30s"')
-    return sum(float(amount) * _UNIT_S[unit] for amount, unit in _DURATION.findall(text))
 
 
 class PluginName(Strict, frozen=True):

@@ -1,8 +1,9 @@
 """Cron schedules, as a CronJob's are read."""
 
-import re
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import NamedTuple
+
+from moorage.api.duration import duration_s
 
 _MACROS = {
     "@yearly": "0 0 1 1 *",
@@ -16,7 +17,6 @@ _MACROS = {
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _DAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
 _FIELDS = ((0, 59, ()), (0, 23, ()), (1, 31, ()), (1, 12, _MONTHS), (0, 6, _DAYS))
-_UNITS_S = {"h": 3600, "m": 60, "s": 1}
 _LONGEST_GAP = timedelta(days=5 * 366)
 
 
@@ -35,9 +35,8 @@ class Calendar(NamedTuple):
 
 def next_tick(schedule: str, time_zone: str, after: float) -> float | None:
     """Return the first time after `after` that the schedule names, if there is one. Raises ValueError."""
-    if every := re.fullmatch(r"@every ((?:[0-9]{1,9}[hms])+)", schedule):
-        period_s = sum(int(count) * _UNITS_S[unit] for count, unit in re.findall(r"([0-9]+)(.)", every[1]))
-        return after // 1 + max(period_s, 1)
+    if schedule.startswith("@every "):
+        return after // 1 + max(duration_s(schedule.removeprefix("@every ")) // 1, 1)
     calendar, zone = _parse(_MACROS.get(schedule, schedule)), _zone(time_zone)
     at = (after // 60 + 1) * 60
     while at < after + _LONGEST_GAP.total_seconds():

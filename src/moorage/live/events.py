@@ -13,13 +13,13 @@ from typing import NamedTuple, Self
 from moorage.api.kinds import KINDS
 from moorage.api.meta import Document, Object
 from moorage.api.problems import ApiError
+from moorage.api.text import shortened
 from moorage.cluster.cache import Cache
 from moorage.live.client import MERGE_PATCH, REQUEST_ERRORS, Backoff, Client, is_transient, path_of
 from moorage.live.clock import micro_timestamp
 
 log = logging.getLogger(__name__)
 
-NOTE_LIMIT_BYTES = 1024
 _QUEUE_LIMIT = 20_000
 _WRITERS = 4
 _GIVE_WAY_S = 0.5
@@ -61,13 +61,6 @@ class _Series:
     written: int = 0  # the count that the server has
     written_at_s: float = 0
     queued: bool = False
-
-
-def shortened(note: str) -> str:
-    encoded = note.encode(errors="replace")
-    if len(encoded) <= NOTE_LIMIT_BYTES:
-        return note
-    return encoded[: NOTE_LIMIT_BYTES - 4].decode(errors="ignore") + " ..."
 
 
 class Recorder:

@@ -27,6 +27,14 @@ class Evict(NamedTuple):
     preemptor: Pod
     node: str
 
+    @property
+    def condition_message(self) -> str:
+        return f"{self.preemptor.spec.scheduler_name}: preempting to accommodate a higher priority pod"
+
+    @property
+    def event_note(self) -> str:
+        return f"Preempted by pod {self.preemptor.metadata.uid} on node {self.node}"
+
 
 class MarkPending(NamedTuple):
     """Set PodScheduled=False with the attempt's reason and message."""

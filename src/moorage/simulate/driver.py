@@ -6,16 +6,17 @@ from msgspec.structs import replace
 
 from moorage.api.meta import Condition, find_condition
 from moorage.api.pod import Pod
+from moorage.api.text import shortened
 from moorage.cluster.journal import UndoDict
 from moorage.scheduler.attempt import Attempt
 from moorage.scheduler.effects import Bind, Evict, MarkPending
+from moorage.scheduler.nominations import PREEMPTION_REASON
 from moorage.scheduler.scheduler import Scheduler
 from moorage.simulate.controllers.manager import Manager
 from moorage.simulate.events import WARNING
 from moorage.simulate.world import World
 
 _KUBELET_FILTERS = {"NodeAffinity", "NodePorts", "NodeResourcesFit", "TaintToleration"}
-_LONGEST_NOTE = 1024
 _MANY_VICTIMS = 50
 _MANY_PENDING = 40
 
@@ -88,18 +89,15 @@ class Driver:
         if world.detailed and (message := attempt.message or "") != _stored_message(pod):
             condition = Condition("PodScheduled", "False", attempt.reason, message)
             status = replace(status, conditions=world.with_condition(status.conditions, condition))
-            note = message if len(message) <= _LONGEST_NOTE else f"{message[: _LONGEST_NOTE - 4]} ..."
-            world.event(pod, pod.spec.scheduler_name, "FailedScheduling", note, WARNING)
+            world.event(pod, pod.spec.scheduler_name, "FailedScheduling", shortened(message), WARNING)
         if status is not pod.status:
             world.cluster.put(replace(pod, status=status))
 
     def _preempt(self, effect: Evict) -> None:
         world, source = self._world, effect.preemptor.spec.scheduler_name
         victim = world.cluster.pods[effect.victim.key]
-        world.event(
-            victim, source, "Preempted", f"Preempted by pod {effect.preemptor.metadata.uid} on node {effect.node}"
-        )
-        world.disrupt(victim, "PreemptionByScheduler", f"{source}: preempting to accommodate a higher priority pod")
+        world.event(victim, source, "Preempted", effect.event_note)
+        world.disrupt(victim, PREEMPTION_REASON, effect.condition_message)
 
     def last_attempt(self, pod: Pod) -> Attempt | None:
         attempt: Attempt | None = self._failures.get(pod.key)

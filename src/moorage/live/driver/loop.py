@@ -115,8 +115,7 @@ class Driver:
         victim, preemptor, node = effect
         if await preempt(self._client, effect):
             log.info("Preempted a pod", extra={"pod": victim.key, "preemptor": preemptor.key, "node": node})
-            note = f"Preempted by pod {preemptor.metadata.uid} on node {node}"
-            profile = preemptor.spec.scheduler_name
+            note, profile = effect.event_note, preemptor.spec.scheduler_name
             self._recorder.record(victim, "Preempted", "Preempting", note, controller=profile, related=preemptor)
         else:
             self._scheduler.eviction_failed(effect)

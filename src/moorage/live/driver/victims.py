@@ -20,7 +20,7 @@ async def preempt(client: Client, effect: Evict) -> bool:
         "type": "DisruptionTarget",
         "status": "True",
         "reason": PREEMPTION_REASON,
-        "message": f"{effect.preemptor.spec.scheduler_name}: preempting to accommodate a higher priority pod",
+        "message": effect.condition_message,
         "observedGeneration": victim.metadata.generation,
         "lastTransitionTime": timestamp(),
     }

@@ -132,3 +132,8 @@ def test_shell_completion():
     words = {"_MOORAGE_COMPLETE": "bash_complete", "COMP_WORDS": "moorage plan --zo", "COMP_CWORD": "2"}
     done = subprocess.run([sys.executable, "-m", "moorage"], env=os.environ | words, capture_output=True, text=True)
     assert done.stdout.split() == ["plain,--zones"]
+
+
+def test_the_verdict_counts_refused_pods_not_their_owners(plan):
+    quota = obj("v1", "ResourceQuota", "few", spec={"hard": {"pods": "1"}})
+    assert plan(node("a"), quota, workload("web", 3), output="text").out.splitlines()[0].endswith("Not created: 2.")

@@ -60,6 +60,7 @@ class Obstacle(Record, frozen=True):
     kind: str  # "refused" by admission, "rejected" by a kubelet, "waiting" to start, a "stuck" rollout or a "loop"
     subject: str
     message: str
+    count: int = 1  # the pods, if they were refused
 
 
 class Plan(Record, frozen=True):
@@ -179,7 +180,7 @@ def _stuck_rollouts(simulation: Simulation, attempts: list[Attempt]) -> list[Obs
 
 def _obstacles(simulation: Simulation, failed_before: set[str]) -> list[Obstacle]:
     cluster = simulation.cluster
-    found = [Obstacle("refused", f"{r.kind} {r.key}", r.message) for r in simulation.refused]
+    found = [Obstacle("refused", f"{r.kind} {r.key}", r.message, r.pods) for r in simulation.refused]
     found += [Obstacle("loop", f"{loop.kind} {loop.key}", str(loop)) for loop in simulation.loops]
     for key, pod in cluster.pods.items():
         if pod.status.phase == "Failed" and key not in failed_before and pod.metadata.controller is None:

@@ -34,7 +34,7 @@ def plan_verdict(plan: Plan) -> str:
     if plan.victims:
         parts.append(f"{counted(len(plan.victims), 'pod')} preempted.")
     for kind, title in _OBSTACLES.items():
-        if count := sum(obstacle.kind == kind for obstacle in plan.obstacles):
+        if count := sum(obstacle.count for obstacle in plan.obstacles if obstacle.kind == kind):
             parts.append(f"{title}: {count:,}.")
     if plan.outcome is Outcome.CANNOT_TELL and not unknown:
         doubt = next((pod.unknown for pod in plan.pods if pod.unknown), "the input makes pods that are not modelled")

@@ -5,9 +5,10 @@ import json
 
 import pytest
 
+from moorage.api.problems import InputError
 from moorage.manifests import json_text, limits
 from moorage.manifests.objects import WALKS_BEFORE_SCREEN
-from moorage.manifests.reader import read_manifests
+from moorage.manifests.reader import manifest_of, read_manifests
 
 HEAD = "apiVersion: v1\nkind: Pod\n"
 POD = f"{HEAD}metadata: {{name: a}}\n"
@@ -197,3 +198,11 @@ def test_too_large_a_file_or_object_is_refused(read, monkeypatch, limit):
     monkeypatch.setattr(limits, limit, 20)
 
     assert [error.code for error in read(POD).errors] == ["limit"]
+
+
+def test_an_object_from_no_file_with_unreadable_metadata_is_an_input_error():
+    with pytest.raises(InputError) as raised:
+        manifest_of({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web", "uid": 7}}, "the stored cluster")
+    (problem,) = raised.value.problems
+    assert problem.at.file == "the stored cluster"
+    assert "metadata.uid" in problem.message

@@ -8,7 +8,7 @@ from msgspec import Raw, Struct, field
 from moorage.api import codec
 from moorage.api.kinds import qualified_kind
 from moorage.api.meta import EMPTY_JSON, Document, ObjectMeta
-from moorage.api.problems import FieldPath, Location
+from moorage.api.problems import FieldPath, InputError, Location, Problem
 
 
 class Origin:
@@ -84,7 +84,11 @@ def split(raw: Raw, origin: Origin, index: int) -> Manifest:
 
 
 def manifest_of(doc: Document, origin: str) -> Manifest:
-    """Wrap an object that comes from no file. Messages about it name `origin`."""
-    manifest = split(Raw(codec.encode(doc)), Origin(origin), 0)
+    """Wrap an object that comes from no file. Messages about it name `origin`. Raises InputError."""
+    try:
+        manifest = split(Raw(codec.encode(doc)), Origin(origin), 0)
+    except msgspec.ValidationError as error:
+        message = f"{doc.get('kind') or 'an object'} cannot be read: {str(error).replace('`', '').replace('$.', '')}"
+        raise InputError(Problem("wrong-type", message, Location(origin))) from None
     manifest.kind = qualified_kind(manifest.api_version, manifest.kind)
     return manifest

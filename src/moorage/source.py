@@ -10,24 +10,24 @@ from moorage.api.kinds import KINDS
 from moorage.api.meta import format_time
 from moorage.api.problems import InputError, Problem, usage_error
 from moorage.manifests.nodes import made_up_nodes
-from moorage.manifests.reader import Manifest, Reading, manifest_of, read_documents, read_manifests
+from moorage.manifests.reader import Manifest, Reading, manifest_of, of_kind, read_documents, read_manifests
 from moorage.plugin_loader import PluginRegistry
 from moorage.scheduler.config import Configuration, parse_configuration
+from moorage.scheduler.config_schema import KIND
 from moorage.simulate.loading import load
 from moorage.simulate.simulation import Simulation
 
 Paths = Sequence[str | Path]
-_CONFIGURATION_KINDS = ("KubeSchedulerConfiguration", "Policy")
 
 
 def read_configuration(path: str | Path | None, plugins: Paths = (), classic_scale: int = 100) -> Configuration:
-    """Read a KubeSchedulerConfiguration or a legacy Policy. Without a path, return the default configuration."""
+    """Read a KubeSchedulerConfiguration or a legacy Policy, bare or in a ConfigMap. No path means the default."""
     registry = PluginRegistry(plugins)
     if path is None:
         configuration = parse_configuration(None)
     else:
         documents = read_documents(path)
-        first, *others = [m for m in documents if m.kind.partition(".")[0] in _CONFIGURATION_KINDS] or documents[:1]
+        first, *others = of_kind(documents, KIND, "Policy") or documents[:1]
         if others:
             raise InputError(Problem("invalid", "this is a second scheduler configuration", others[0].locate()))
         configuration = parse_configuration(first.document(), first.locate, registry, classic_scale=classic_scale)

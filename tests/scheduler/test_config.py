@@ -1,9 +1,12 @@
+import json
+
 import pytest
-from builders import configuration, container, has, judged, node, node_affinity, pod
+from builders import configuration, container, has, judged, node, node_affinity, obj, pod
 
 from moorage.api.meta import ZONE
 from moorage.api.problems import InputError
 from moorage.scheduler.config import parse_configuration
+from moorage.source import read_configuration
 
 
 def at(point, plugins):
@@ -91,3 +94,14 @@ def test_what_is_not_built_cannot_be_told():
     assert "resourceClaims" in judged(node("a"), pod("probe", resourceClaims=claims)).attempt.unknown
     assert judged(node("a"), pod("probe", "9", resourceClaims=claims)).attempt.unknown is None
     assert '"other"' in judged(node("a"), pod("probe", schedulerName="other")).attempt.unknown
+
+
+@pytest.mark.parametrize(
+    "doc",
+    [configuration(schedulerName="mine"), {"kind": "Policy", "apiVersion": "v1", "predicates": [{"name": "HostName"}]}],
+    ids=["configuration", "policy"],
+)
+def test_a_configuration_is_found_inside_its_config_map(tmp_path, doc):
+    data = {"README": "The Policy: see: below", "config": json.dumps(doc, indent="\t")}
+    (path := tmp_path / "map.json").write_text(json.dumps(obj("v1", "ConfigMap", "scheduler", data=data)))
+    assert read_configuration(path).document == doc

@@ -2,21 +2,23 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
+from moorage.api.canonical import child
 from moorage.api.problems import InputError, Location, Problem
 from moorage.manifests import files, limits
 from moorage.manifests.json_text import JsonText
 from moorage.manifests.manifest import Manifest, Text, manifest_of
 from moorage.manifests.objects import ObjectReader
 
-__all__ = ["Manifest", "Reading", "manifest_of", "read_documents", "read_manifests"]
+__all__ = ["Manifest", "Reading", "manifest_of", "of_kind", "read_documents", "read_manifests"]
 
 _MAY_BE_JSON = re.compile(rb"\s*[{\[]")
 _LOOKS_LIKE_JSON = re.compile(rb'[\s\[]*\{\s*"')
+_DECLARED_KIND = re.compile(r"""\bkind["']?\s*:\s*["']?(\w+)""")
 # Above this, broken JSON is not worth the minutes that it takes to find that it is not YAML either.
 _SECOND_TRY_BYTES = 8 * limits.MIB
 
@@ -59,6 +61,25 @@ def read_documents(path: str | Path) -> list[Manifest]:
     return reader.manifests
 
 
+def of_kind(documents: Sequence[Manifest], *kinds: str) -> list[Manifest]:
+    """Pick from what `read_documents` returned, looking inside ConfigMaps too. Raises InputError."""
+    found = (manifest for outer in documents for manifest in (outer, *_embedded(outer, kinds)))
+    return [manifest for manifest in found if manifest.kind.partition(".")[0] in kinds]
+
+
+def _embedded(manifest: Manifest, kinds: Sequence[str]) -> Iterator[Manifest]:
+    if manifest.kind != "ConfigMap":
+        return
+    for key, text in child(manifest.document(), "data").items():
+        if isinstance(text, str) and any(kind in kinds for kind in _DECLARED_KIND.findall(text)):
+            # Its lines count from the start of the value, which may be a block or one quoted string.
+            name, reader = f"{manifest.locate().file}[{key}]", ObjectReader(strict=True)
+            reader.read_unchecked(_parse_text(name, text.encode(errors="replace"), reader))
+            if reader.errors:
+                raise InputError(*reader.errors.listed())
+            yield from reader.manifests
+
+
 def _nothing_in(path: str, is_folder: bool) -> Problem:
     hint = None
     if is_folder:
@@ -77,8 +98,11 @@ def _listed(folder: str, reader: ObjectReader) -> list[str]:
 
 
 def _parse(path: str, reader: ObjectReader) -> Text:
-    name = files.display_name(path)
     data = files.read_text(path, lambda problem: reader.report(problem, False))
+    return _parse_text(files.display_name(path), data, reader)
+
+
+def _parse_text(name: str, data: bytes, reader: ObjectReader) -> Text:
     not_json = None
     if _MAY_BE_JSON.match(data):
         try:

@@ -133,3 +133,21 @@ def test_a_plugin_that_cannot_be_loaded(run, body, message):
 def test_a_plugin_that_is_not_enabled_is_pointed_out():
     result = moorage("plan", "--nodes", "1x1cpu,1Gi", "--plugin", EXAMPLES / "cost.py")
     assert 'plugin "Cost" is loaded but not enabled' in result.err
+
+
+def test_sim_init_refuses_an_installed_plugin_and_stores_nothing(tmp_path, monkeypatch):
+    (info := tmp_path / "picky-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: picky\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[moorage.plugins]\nPicky = picky:Picky\n")
+    (tmp_path / "picky.py").write_text(
+        "import moorage\nclass Picky(moorage.NodeFilter):\n    def filter_node(self, pod, node): return None\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    config = tmp_path / "config.json"
+    config.write_text(json.dumps(configuration(plugins={"multiPoint": {"enabled": [{"name": "Picky"}]}})))
+
+    refused = moorage("sim", "init", "--nodes", "1x4cpu,8Gi", "--config", config)
+    assert refused.code != 0
+    assert "sim runs only built-in ones" in refused.err
+    assert moorage("sim", "init", "--nodes", "1x4cpu,8Gi").code == 0
+    assert moorage("plan", "--sim", "--config", config).code == 0

@@ -221,4 +221,17 @@ def test_usage_that_is_kept_up_to_date_equals_a_recount(seed):
     for _ in range(40):
         act(0)
         stored = cluster.find(ResourceQuota, "default/q")
-        assert server.quotas.used(stored) == Quotas(cluster).used(stored)
+        assert server.quotas.used(stored) == Quotas(cluster, server.clock).used(stored)
+
+
+def test_a_terminating_pod_uses_quota_until_one_grace_period_after_its_deadline():
+    server = new_server()
+    stored = server.create(quota({"pods": "1", "count/pods": "5"}))
+    stuck = server.delete(replica(server, codec.encode(pod_spec() | {"nodeName": "lost"})), 30)
+
+    server.clock = lambda: NOW + 60
+    assert server.quotas.status(stored)["used"] == {"pods": "1", "count/pods": "1"}
+    server.clock = lambda: NOW + 61
+    assert server.quotas.status(stored)["used"] == {"pods": "0", "count/pods": "1"}
+    server.cluster.remove(stuck)
+    assert server.quotas.status(stored)["used"] == {"pods": "0", "count/pods": "0"}

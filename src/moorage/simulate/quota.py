@@ -1,15 +1,16 @@
 """ResourceQuota: what each quota has used, and whether it lets one more object in."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
+from math import inf
 from typing import cast
 
 import msgspec
 
 from moorage.api.canonical import child, children, format_total
 from moorage.api.classes import ResourceQuota, ScopeRequirement
-from moorage.api.meta import Document, Object
+from moorage.api.meta import Document, Object, parse_time
 from moorage.api.pod import Pod, PodSpec
 from moorage.api.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, is_extended, milli
 from moorage.api.requests import Milli, aggregate, to_milli
@@ -30,10 +31,12 @@ _MUST_BE_SPECIFIED = frozenset(f"{part}{name}" for part in ("", "requests.", "li
 class Quotas:
     """Keeps each quota's usage up to date, from the first time that it is asked for."""
 
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+    def __init__(self, cluster: Cluster, clock: Callable[[], float]) -> None:
+        self._cluster, self._clock = cluster, clock
         self._quotas = cluster.all(ResourceQuota)
         self._counted: UndoDict[str, Milli] = UndoDict(cluster.journal)
+        # A count holds until the first of the terminating pods in it stops counting.
+        self._good_until: UndoDict[str, float] = UndoDict(cluster.journal)
         # By the quota's uid: usage that a dumped quota reports, of objects that the dump does not hold.
         self.unseen: dict[str, Milli] = {}
         cluster.observers.append(self._follow)
@@ -69,7 +72,7 @@ class Quotas:
                 continue
             if old is None and isinstance(obj, Pod) and (missing := _unspecified(quota, obj.spec)):
                 return f"failed quota: {quota.name}: must specify {missing}"
-            asked, used = _change(quota, old, obj), self.used(quota)
+            asked, used = _change(quota, old, obj, self._clock()), self.used(quota)
             hard = quota.spec.hard
             if over := sorted(n for n, more in asked.items() if more > 0 and used[n] + more > milli(hard[n])):
                 limited = ",".join(f"{name}={hard[name]}" for name in over)
@@ -77,14 +80,19 @@ class Quotas:
                 return f"exceeded quota: {quota.name}, {amounts}"
         return None
 
+    def _is_counted(self, quota: ResourceQuota) -> bool:
+        return quota.key in self._counted and self._clock() <= self._good_until[quota.key]
+
     def _count(self, quota: ResourceQuota) -> Milli:
-        if quota.key not in self._counted:
-            total = dict.fromkeys(quota.spec.hard, 0)
+        if not self._is_counted(quota):
+            total, now, good_until = dict.fromkeys(quota.spec.hard, 0), self._clock(), inf
             for kind in self._cluster.kinds():
                 for obj in self._cluster.in_namespace(kind, quota.namespace):
-                    for name, amount in _change(quota, None, obj).items():
+                    if now <= (end := counts_until(obj)):
+                        good_until = min(good_until, end)
+                    for name, amount in _change(quota, None, obj, now).items():
                         total[name] += amount
-            self._counted[quota.key] = total
+            self._counted[quota.key], self._good_until[quota.key] = total, good_until
         return self._counted[quota.key]
 
     def _follow(self, old: Object | None, new: Object | None) -> None:
@@ -93,29 +101,42 @@ class Quotas:
             return
         if obj.kind == "ResourceQuota":
             self._counted.pop(obj.key, None)
-        elif isinstance(old, Pod) and isinstance(new, Pod) and old.spec is new.spec and old.finished == new.finished:
+        elif isinstance(old, Pod) and isinstance(new, Pod) and _count_alike(old, new):
             return
-        for quota in self.in_namespace(obj.namespace):
-            if quota.key in self._counted and (change := _change(quota, old, new)):
+        now = self._clock()
+        for quota in filter(self._is_counted, self.in_namespace(obj.namespace)):
+            if change := _change(quota, old, new, now):
                 self._counted[quota.key] = aggregate([self._counted[quota.key], change], ())
+            if now <= (end := counts_until(obj)) < self._good_until[quota.key]:
+                self._good_until[quota.key] = end
+
+
+def counts_until(obj: Object) -> float:
+    """A pod that is stuck terminating, as on a lost node, counts for one more grace period after its deadline."""
+    deadline, grace_s = obj.metadata.deletion_timestamp, obj.metadata.deletion_grace_period_seconds
+    return parse_time(deadline) + grace_s if deadline and grace_s is not None and isinstance(obj, Pod) else inf
+
+
+def _count_alike(old: Pod, new: Pod) -> bool:
+    return old.spec is new.spec and old.finished == new.finished and counts_until(old) == counts_until(new)
 
 
 def _listed(amounts: Mapping[str, int], names: Iterable[str]) -> str:
     return ",".join(f"{name}={format_total(name, amounts[name])}" for name in names)
 
 
-def _change(quota: ResourceQuota, old: Object | None, new: Object | None) -> Milli:
-    before, after = (usage(obj) if obj is not None and _in_scope(quota, obj) else {} for obj in (old, new))
+def _change(quota: ResourceQuota, old: Object | None, new: Object | None, now: float) -> Milli:
+    before, after = (_usage(obj, now) if obj is not None and _in_scope(quota, obj) else {} for obj in (old, new))
     return {name: more for name in quota.spec.hard if (more := after.get(name, 0) - before.get(name, 0))}
 
 
-def usage(obj: Object) -> Milli:
+def _usage(obj: Object, now: float) -> Milli:
     """Return what an object counts for, under each name by which a quota can limit it."""
     resource = resource_name(obj.kind)
     counts = {f"count/{resource}": _ONE}
     if obj.kind in _COUNTED_BY_PLAIN_NAME:
         counts[resource] = _ONE
-    if isinstance(obj, Pod) and not obj.finished:
+    if isinstance(obj, Pod) and not obj.finished and now <= counts_until(obj):
         counts |= _compute_usage(obj.spec)
     elif isinstance(obj, PersistentVolumeClaim):
         of_class = f"{obj.class_name}.storageclass.storage.k8s.io/"

@@ -41,7 +41,7 @@ class Server:
         self.cluster, self.clock = cluster, clock
         self.identities = Identities(cluster.journal, lambda: self.clock(), seed)  # the clock may be swapped
         self.admission = PodAdmission(cluster, admission_plugins)
-        self.quotas = Quotas(cluster)
+        self.quotas = Quotas(cluster, lambda: self.clock())
         self._namespaces = cluster.objects("Namespace")
         for name in DEFAULT_NAMESPACES:
             self.ensure_namespace(name)

@@ -21,6 +21,7 @@ from moorage.simulate.controllers.job import JobController, JobDeadlines
 from moorage.simulate.controllers.node_lifecycle import NodeLifecycle, NodeTainter
 from moorage.simulate.controllers.ownership import Ownership
 from moorage.simulate.controllers.pod_control import Blueprint, PodControl
+from moorage.simulate.controllers.quota_release import QuotaRelease
 from moorage.simulate.controllers.replica_set import ReplicaSetController
 from moorage.simulate.controllers.stateful_set import StatefulSetController, ordinals
 from moorage.simulate.controllers.taint_eviction import TaintEviction
@@ -54,6 +55,7 @@ class Manager:
             TaintEviction(world),
             PodGarbageCollector(world),
             attachments,
+            QuotaRelease(world, self._retry_refused),
         ]
         # Sets come before Deployments, which count on the pods of a set matching its size.
         self.workloads: list[Controller] = [
@@ -192,6 +194,7 @@ class Manager:
         return states | {"PodControl": self.pod_control.save()}
 
     def load(self, state: Document) -> None:
+        state = {QuotaRelease.__name__: {"dirty": [], "timers": {}}} | state  # a stored cluster may lack it
         for controller in self.controllers:
             controller.load(state[_name(controller)])
         self.pod_control.load(state["PodControl"])

@@ -1,0 +1,24 @@
+"""Trying refused pods again when a pod that is stuck terminating stops counting towards a quota."""
+
+from collections.abc import Callable
+from math import inf
+
+from moorage.simulate.controllers.base import Controller, PodChanges
+from moorage.simulate.quota import counts_until
+from moorage.simulate.world import World
+
+
+class QuotaRelease(Controller):
+    def __init__(self, world: World, retry_in: Callable[[set[str]], None]) -> None:
+        super().__init__(world)
+        self._retry_in = retry_in
+
+    def notice_pods(self, changes: PodChanges) -> None:
+        for pod in changes.terminating:
+            if self.world.server.quotas.in_namespace(pod.namespace) and (end := counts_until(pod)) < inf:
+                self.timers.set(pod.key, end + 1)
+        for pod in changes.gone if self.timers.deadlines else ():
+            self.timers.set(pod.key, None)
+
+    def sync(self, key: str) -> None:
+        self._retry_in({key.partition("/")[0]})

@@ -262,4 +262,5 @@ Scalable = Deployment | ReplicaSet | ReplicationController | StatefulSet
 PodOwner = ReplicaSet | ReplicationController | StatefulSet | DaemonSet | Job
 AnyWorkload = PodOwner | Deployment | CronJob  # each has `spec.template`
 
+ROLLABLE_KINDS = ("Deployment", "StatefulSet", "DaemonSet")
 WORKLOAD_KINDS = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "CronJob", "Job")

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
+from moorage.simulate.admission import OPTIONAL_PLUGINS
 from moorage.source import Source, read_configuration
 
 __all__ = ["output_option", "plugin_option", "read_configuration", "source_options"]
@@ -54,7 +55,7 @@ _SOURCE_OPTIONS = {
         "--enable-admission-plugins",
         "admission_plugins",
         multiple=True,
-        type=click.Choice(["LimitPodHardAntiAffinityTopology"]),
+        type=click.Choice(OPTIONAL_PLUGINS),
         help="Also run this admission plugin.",
     ),
     "seed": click.option("--seed", type=int, help="Settles ties: the same input and seed give the same answer."),

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import click
 
+from moorage.api.classes import PREEMPT_LOWER_PRIORITY
 from moorage.api.meta import Document
 from moorage.api.problems import ApiError
 from moorage.kubectl import changes
@@ -96,7 +97,7 @@ def namespace(session: Session, name: str) -> None:
 @click.option("--value", type=_INT32, default=0)
 @click.option("--global-default", is_flag=True, help="Give it to the pods that name no class.")
 @click.option("--description", default="")
-@click.option("--preemption-policy", default="PreemptLowerPriority", help="Or Never.")
+@click.option("--preemption-policy", default=PREEMPT_LOWER_PRIORITY, help="Or Never.")
 @result_flags
 def priority_class(
     session: Session, name: str, value: int, global_default: bool, description: str, preemption_policy: str

@@ -19,6 +19,7 @@ from moorage.kubectl.session import (
     selector_flag,
     verb,
 )
+from moorage.simulate.controllers.revisions import CHANGE_CAUSE
 
 
 def _flags(function: F) -> F:
@@ -79,7 +80,7 @@ def annotate(
         if listing:
             _list(session, annotations)
             return None
-        guarded = {key: value for key, value in added.items() if key != "kubernetes.io/change-cause"}
+        guarded = {key: value for key, value in added.items() if key != CHANGE_CAUSE}
         if not overwrite and (clashes := "; ".join(_clashes(annotations, guarded))):
             raise KubectlError(f"--overwrite is false but found the following declared annotation(s): {clashes}")
         doc["metadata"]["annotations"] = _changed(annotations, added, removed)

@@ -218,7 +218,6 @@ def result_flags(function: F) -> F:
 
 
 selector_flag = click.option("-l", "--selector", default="", help="A label selector, such as app=web,tier!=db.")
-output_flag = click.option("-o", "--output", default="", metavar="FORMAT", help="yaml, json, name, jsonpath=...")
 files_flag = click.option(
     "-f", "--filename", "files", multiple=True, metavar="PATH", help="A file, a folder, or - for standard input."
 )

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 import click
 
+from moorage.api.affinity import EFFECTS
 from moorage.api.canonical import children, ensure
 from moorage.api.meta import Document, Object
 from moorage.api.validation.names import key_fault, value_fault
 from moorage.kubectl.changes import edit_each, split_changes
 from moorage.kubectl.resources import select, targets
 from moorage.kubectl.session import KubectlError, Session, all_flag, result_flags, selector_flag, verb
-
-_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
 
 @verb(writes=True)
@@ -73,8 +72,8 @@ def _parse(specs: Sequence[str]) -> tuple[list[Document], list[Document]]:
 def _taint(spec: str) -> Document:
     pair, colon, effect = spec.partition(":")
     key, equals, value = pair.partition("=")
-    if colon and effect not in _EFFECTS:
-        raise KubectlError(f"invalid taint effect: {effect}, unsupported taint effect (use {', '.join(_EFFECTS)})")
+    if colon and effect not in EFFECTS:
+        raise KubectlError(f"invalid taint effect: {effect}, unsupported taint effect (use {', '.join(EFFECTS)})")
     if equals and not colon:
         raise KubectlError(
             f"invalid taint spec: {spec}, a value must be followed by an effect, as in {spec}:NoSchedule"

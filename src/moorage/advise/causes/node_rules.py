@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from moorage.advise.causes.obstacle import Obstacle, Scene, Stage
 from moorage.advise.lint_pods import is_slip
-from moorage.api.affinity import UNSCHEDULABLE_TAINT, Taint, tolerated
+from moorage.api.affinity import NOT_READY, UNREACHABLE, UNSCHEDULABLE_TAINT, Taint, tolerated
 from moorage.api.problems import closest
 from moorage.api.selectors import NodeSelector, Requirement
 from moorage.api.text import listed
@@ -92,7 +92,7 @@ class Unhealthy(Obstacle):
 
     @property
     def _state(self) -> str:
-        states = {"node.kubernetes.io/unreachable": "unreachable", "node.kubernetes.io/not-ready": "not ready"}
+        states = {UNREACHABLE: "unreachable", NOT_READY: "not ready"}
         return states.get(self.taint_key, f"marked {self.taint_key}")
 
 

@@ -17,8 +17,9 @@ from moorage.api import codec
 from moorage.api.meta import Object, format_time
 from moorage.api.node import Node
 from moorage.api.quantity import PODS
+from moorage.api.templates import HASH_LABEL
 from moorage.api.text import counted
-from moorage.api.workloads import DaemonSet, Deployment, StatefulSet
+from moorage.api.workloads import REVISION_HASH, DaemonSet, Deployment, StatefulSet
 from moorage.scheduler.plugins.pod_topology_spread import HARD, PodTopologySpread
 from moorage.simulate.controllers.autoscaler import autoscaler_of
 from moorage.simulate.owners import Owner, is_stand_in
@@ -256,5 +257,5 @@ def _skew(watch: Watch, owner: Owner) -> Iterator[Finding]:
                     f"it may end with a skew of {skew} over {constraint.topology_key}, though maxSkew is "
                     f"{constraint.max_skew}, because old pods count while new ones are placed"
                 )
-                label = "pod-template-hash" if owner.kind == "Deployment" else "controller-revision-hash"
+                label = HASH_LABEL if owner.kind == "Deployment" else REVISION_HASH
                 yield Finding("skewed", "safe", message, f"add matchLabelKeys: [{label}] to the constraint")

@@ -13,7 +13,7 @@ from moorage.advise.checks.drain import drain
 from moorage.advise.checks.outage import outage
 from moorage.advise.checks.rehearsal import rehearsal
 from moorage.advise.checks.results import Check, Checks, concluded
-from moorage.advise.checks.settings import ROLLABLE_KINDS, Rollable
+from moorage.advise.checks.settings import Rollable
 from moorage.advise.decisions import pending_pods
 from moorage.advise.lint import lint_cluster
 from moorage.advise.report import Progress, no_progress, notices
@@ -22,6 +22,7 @@ from moorage.api.meta import BETA_ZONE, ZONE
 from moorage.api.node import Node
 from moorage.api.problems import InputError, Problem, usage_error
 from moorage.api.text import counted
+from moorage.api.workloads import ROLLABLE_KINDS
 from moorage.simulate.owners import Owner, is_stand_in
 from moorage.simulate.simulation import Simulation
 

@@ -13,7 +13,6 @@ from moorage.manifests.patch import merge_patch
 from moorage.simulate.simulation import Simulation
 
 Rollable = Deployment | StatefulSet | DaemonSet
-ROLLABLE_KINDS = ("Deployment", "StatefulSet", "DaemonSet")
 
 
 class Setting(NamedTuple):

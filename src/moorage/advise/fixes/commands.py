@@ -13,11 +13,10 @@ from moorage.api.pod import Pod
 from moorage.api.problems import ApiError
 from moorage.api.templates import template_holder
 from moorage.api.text import counted
-from moorage.api.workloads import DaemonSet, Deployment, DeploymentSpec
+from moorage.api.workloads import ROLLABLE_KINDS, DaemonSet, Deployment, DeploymentSpec
 from moorage.simulate.owners import Owner, is_stand_in
 from moorage.simulate.simulation import Simulation
 
-_ROLLING_KINDS = ("Deployment", "StatefulSet", "DaemonSet")
 _JOB_IDENTITY = dict.fromkeys(("controller-uid", "batch.kubernetes.io/controller-uid"))
 
 
@@ -66,7 +65,7 @@ def rewrite(simulation: Simulation, pod: Pod, edits: Sequence[Edit], siblings: S
     workload, pods = simulation.cluster.get(owner.kind, owner.key), simulation.pods_of(owner)
     deleted = tuple({old.key: old for old in (*pending_replicas(simulation, pod), *siblings)}.values())
     running, notes = sum(bool(old.node_name) and old.active for old in pods), []
-    restarted = running if owner.kind in _ROLLING_KINDS else sum(bool(old.node_name) for old in deleted)
+    restarted = running if owner.kind in ROLLABLE_KINDS else sum(bool(old.node_name) for old in deleted)
     if restarted:
         notes.append(f"restarts {counted(restarted, 'pod')} of {owner}")
     if owner.kind == "Deployment":

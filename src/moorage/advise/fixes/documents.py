@@ -14,13 +14,10 @@ from moorage.api.meta import Document, Object
 from moorage.api.pod import Pod
 from moorage.api.redaction import DIGEST, LAST_APPLIED
 from moorage.manifests import schema
+from moorage.simulate.admission import DEFAULT_TOLERATIONS
 from moorage.simulate.copies import copy_template
 
 _WRITTEN_METADATA = ("name", "namespace", "labels", "annotations", "ownerReferences", "deletionTimestamp")
-_DEFAULT_TOLERATIONS = [
-    {"key": f"node.kubernetes.io/{key}", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}
-    for key in ("not-ready", "unreachable")
-]
 
 
 def as_written(obj: Object) -> Document:
@@ -35,7 +32,7 @@ def as_written(obj: Object) -> Document:
 def template_spec(pod: Pod) -> Document:
     """Return the spec that the pod was most likely made from."""
     spec: Document = msgspec.json.decode(copy_template(pod, [pod]).spec)
-    spec["tolerations"] = [given for given in children(spec, "tolerations") if given not in _DEFAULT_TOLERATIONS]
+    spec["tolerations"] = [given for given in children(spec, "tolerations") if given not in DEFAULT_TOLERATIONS]
     return pruned(spec)
 
 

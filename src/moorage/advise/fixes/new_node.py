@@ -22,8 +22,7 @@ from moorage.api.text import listed
 
 
 def _daemons(scene: Scene, row: int) -> list[Pod]:
-    owned = ((pod, pod.metadata.controller) for pod in scene.residents(row))
-    return [pod for pod, owner in owned if owner and owner.kind == "DaemonSet" and pod.active]
+    return [pod for pod in scene.residents(row) if pod.is_daemon and pod.active]
 
 
 def _larger(scene: Scene, row: int, daemons: list[Pod]) -> dict[str, str]:

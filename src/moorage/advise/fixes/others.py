@@ -13,7 +13,7 @@ from moorage.advise.fixes.commands import create_command, delete_command, rewrit
 from moorage.advise.fixes.documents import new_document, pod_document
 from moorage.advise.fixes.step import Edit, Harm, Step, kubectl
 from moorage.advise.fixes.trial import unplaced
-from moorage.api.classes import PREEMPT_LOWER_PRIORITY, SYSTEM_PRIORITIES, PriorityClass
+from moorage.api.classes import HIGHEST_USER_PRIORITY, PREEMPT_LOWER_PRIORITY, SYSTEM_PRIORITIES, PriorityClass
 from moorage.api.meta import Document
 from moorage.api.pod import Pod
 from moorage.api.problems import ApiError
@@ -25,7 +25,6 @@ from moorage.simulate.simulation import Simulation
 
 _MOST_DISTURBED = 3
 _MOST_TRIES = 4
-_HIGHEST_USER_PRIORITY = 1_000_000_000
 _REPLACING_KINDS = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
 
 
@@ -147,7 +146,7 @@ def _moving(scene: Scene, row: int, moves: dict[Pod, str]) -> Step:
 
 def outrank(scene: Scene, row: int) -> Iterator[Step]:
     pod, classes = scene.pod, scene.cluster.all(PriorityClass)
-    levels = [other.spec.priority for other in scene.residents(row) if other.spec.priority < _HIGHEST_USER_PRIORITY]
+    levels = [other.spec.priority for other in scene.residents(row) if other.spec.priority < HIGHEST_USER_PRIORITY]
     if not levels:
         return
     preempting = (c for c in classes.values() if c.preemption_policy == PREEMPT_LOWER_PRIORITY)
@@ -155,13 +154,12 @@ def outrank(scene: Scene, row: int) -> Iterator[Step]:
         c for c in preempting if c.value > max(pod.spec.priority, min(levels)) and c.name not in SYSTEM_PRIORITIES
     ]
     names = [found.name for found in sorted(higher, key=lambda found: (found.value, found.name))][:_MOST_TRIES]
-    is_daemon = pod.metadata.controller is not None and pod.metadata.controller.kind == "DaemonSet"
-    harm = Harm.CORRECTION if is_daemon else Harm.MARKED  # preemption adds its own
+    harm = Harm.CORRECTION if pod.is_daemon else Harm.MARKED  # preemption adds its own
 
     cost = "it outranks other pods from now on"
     for index, name in enumerate(names):
         yield Step("priority", harm + index, f"give it the PriorityClass {name}", cost, _set("priorityClassName", name))
-    value = min(max(*levels, pod.spec.priority, 0) + 1000, _HIGHEST_USER_PRIORITY)
+    value = min(max(*levels, pod.spec.priority, 0) + 1000, HIGHEST_USER_PRIORITY)
     if (name := f"priority-{value}") not in classes:
         doc, summary = new_document("PriorityClass", name, value=value), f"give it a new PriorityClass of {value:,}"
         edit, commands = _set("priorityClassName", name), (create_command(doc),)

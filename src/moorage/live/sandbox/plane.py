@@ -11,6 +11,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Literal, Self
 
+from moorage.api.affinity import NOT_READY
 from moorage.api.meta import Document
 from moorage.api.problems import InputError, Problem
 from moorage.live.blocking import BlockingClient
@@ -22,7 +23,6 @@ SchedulerChoice = Literal["moorage", "kube-scheduler", "none"]
 
 _START_TIMEOUT_S = 180
 _QPS = 5000
-_NOT_READY = "node.kubernetes.io/not-ready"
 
 
 def free_ports(count: int) -> list[int]:
@@ -235,7 +235,7 @@ class Sandbox:
 
         def all_ready() -> None:
             taints = (taint for node in self.api.list("Node") for taint in node["spec"].get("taints", ()))
-            if any(taint["key"] == _NOT_READY and taint not in given for taint in taints):
+            if any(taint["key"] == NOT_READY and taint not in given for taint in taints):
                 raise ValueError
 
         given = [taint for node in nodes for taint in node.get("spec", {}).get("taints", ())]

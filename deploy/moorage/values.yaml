@@ -28,3 +28,20 @@ priorityClassName: system-cluster-critical
 podAnnotations: {}
 nodeSelector: {}
 tolerations: []
+
+# A CronJob that runs `moorage rebalance`. For it alone, without the scheduler, also set replicas to 0.
+rebalance:
+  enabled: false
+  schedule: "*/10 * * * *"
+  execute: false  # while false it only logs its plan, and has no right to evict
+  policy: {}  # fields of a DeschedulerPolicy; moorage's default policy if empty
+  # Fields of the KubeSchedulerConfiguration by which the replacements will be placed.
+  schedulerConfig:
+    profiles:
+      - schedulerName: default-scheduler
+      - schedulerName: moorage
+  extraArgs: []
+  resources:
+    requests:
+      cpu: 500m
+      memory: 512Mi

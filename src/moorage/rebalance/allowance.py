@@ -1,6 +1,6 @@
 """What a cycle may still evict: the policy's limits and the disruption budgets, less the moves already planned."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 
 from moorage.api.pod import Pod
 from moorage.api.policy import PodDisruptionBudget
@@ -29,10 +29,10 @@ class Allowance:
         self._at_start = {key: _allowed(budget) for key, budget in cluster.all(PodDisruptionBudget).items()}
         self._spent: UndoDict[Hashable, int] = UndoDict(cluster.journal)
 
-    def spend(self, goal: Goal, pod: Pod) -> None:
-        """Count an eviction, in a trial. Raises Stay if it is not allowed."""
+    def check(self, goal: Goal, pod: Pod) -> None:
+        """Raise Stay unless one more eviction is allowed."""
         for key, limit, name in self._limits(goal, pod):
-            if limit is not None and not self._take(key, limit):
+            if limit is not None and self._spent.get(key, 0) >= limit:
                 raise OverLimit(f"{name} eviction limit exceeded ({limit})")
         budgets = self._cluster.budgets.matching(pod.group)
         if eviction_refusal(self._cluster, pod):
@@ -41,10 +41,18 @@ class Allowance:
                 raise Stay(f"budgets {names} overlap, which the Eviction API refuses")
             failure = sync_failure(budgets[0])
             raise Stay(f"budget {budgets[0].name} allows 0" + (f": {failure}" if failure else ""))
-        if budgets and pod.ready and pod.active:
-            budget, allowed = budgets[0], self._at_start.get(budgets[0].key, 0)
-            if not self._take(budget.key, allowed):
+        for budget in self._charged(pod):
+            if self._spent.get(budget.key, 0) >= (allowed := self._at_start.get(budget.key, 0)):
                 raise Stay(f"budget {budget.name} allows {allowed}" + (", spent on other moves" if allowed else ""))
+
+    def spend(self, goal: Goal, pod: Pod) -> None:
+        limited = [key for key, limit, _ in self._limits(goal, pod) if limit is not None]
+        for key in (*limited, *(budget.key for budget in self._charged(pod))):
+            self._spent[key] = self._spent.get(key, 0) + 1
+
+    def _charged(self, pod: Pod) -> Sequence[PodDisruptionBudget]:
+        budgets = self._cluster.budgets.matching(pod.group)
+        return budgets if budgets and pod.active and pod.ready else ()
 
     def _limits(self, goal: Goal, pod: Pod) -> Iterator[tuple[Hashable, int | None, str]]:
         settings = self._settings
@@ -52,9 +60,3 @@ class Allowance:
         yield ("node", pod.node_name), settings.max_no_of_pods_to_evict_per_node, "node"
         yield ("namespace", pod.namespace), settings.max_no_of_pods_to_evict_per_namespace, "namespace"
         yield (goal, pod.node_name), goal.node_limit, "evictionLimits.node"
-
-    def _take(self, key: Hashable, limit: int) -> bool:
-        spent: int = self._spent.get(key, 0)
-        if spent < limit:
-            self._spent[key] = spent + 1
-        return spent < limit

@@ -70,6 +70,7 @@ class Goal:
     Args: ClassVar[type[arguments.Args]]
     measure: ClassVar[str]  # what `count` counts
     harm: ClassVar[str] = ""  # completes "on node-a it would ..."
+    no_help: ClassVar[str] = "which is no improvement"  # completes "it would land on node-a, ..."
     cleans_up: ClassVar[bool] = False  # the eviction is the point, wherever the replacement lands
     packs: ClassVar[bool] = False  # its pods go all together, to empty their node
     node_limit: int | None = None  # the most pods that it may evict from one node
@@ -112,6 +113,10 @@ class Goal:
     def obstacle(self, pod: Pod) -> str | None:
         """Return why a nominated pod may not go."""
         return self.evictor.refusal(pod)
+
+    def futility(self, pod: Pod) -> str | None:
+        """Return why the pod that has just been nominated is not worth trying, where that is cheap to see."""
+        return None
 
     def costs(self, pod: Pod) -> list[Array]:
         """For each measure that the pod bears on, return what it would be, up to a constant, with the pod on a row."""

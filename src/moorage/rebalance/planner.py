@@ -12,12 +12,13 @@ from moorage.api import codec
 from moorage.api.meta import Condition, format_time
 from moorage.api.pod import Pod, PodStatus
 from moorage.api.text import listed
+from moorage.cluster.journal import Trial
 from moorage.rebalance.allowance import Allowance, OverLimit
 from moorage.rebalance.forecast import Forecast, Forecaster
 from moorage.rebalance.goal import Goal
 from moorage.rebalance.moves import Move, Refusal, Replacement, Stay
 from moorage.rebalance.policy import Policy
-from moorage.rebalance.replacement import NotReplaced, Replacements, Unforeseeable, play_out
+from moorage.rebalance.replacement import Aftermath, NotReplaced, Replacements, Unforeseeable, play_out
 from moorage.simulate.simulation import Simulation
 
 # Every move lowers a measure, so planning ends by itself. This bounds how much one replica can be asked to bear.
@@ -68,7 +69,8 @@ class Planner:
         try:
             for pod in pods:
                 self._check_protection(goal, pod)
-            with self._simulation.trial() as trial:
+            # A single move takes itself back, and entering a trial is not free.
+            with self._simulation.trial() if len(pods) > 1 else nullcontext(Trial()) as trial:
                 for pod in pods:
                     moves.append(self._move(index, pod))
                 trial.keep()
@@ -103,14 +105,17 @@ class Planner:
             raise Stay(f"it has been moved {_MOST_MOVES_OF_A_REPLICA} times already")
 
     def _move(self, index: int, pod: Pod) -> Move:
-        """Make one move in the simulation. Raises Stay."""
+        """Make one move in the simulation, or change nothing and raise Stay."""
         goal = self.goals[index]
         if goal.scope.latest(pod) is None:
             raise Stay("an earlier move has its controller remove it")
-        self._allowance.spend(goal, pod)
+        self._allowance.check(goal, pod)
+        if reason := goal.futility(pod):
+            raise Stay(reason)
         replacement, note = self._replacement(goal, pod)
         move = Move(pod, index, len(self.moves), self._workload(pod), replacement, None)
         landed, forecast = self._land(goal, pod, replacement) if replacement else (self._play(goal, pod, None), None)
+        self._allowance.spend(goal, pod)
         for each in self.goals:
             each.moved(pod, landed)
         if landed is not None:
@@ -162,28 +167,29 @@ class Planner:
         return replace(codec.make_pod(metadata, model.spec, status), node_name=node_name)
 
     def _play(self, goal: Goal, pod: Pod, forecast: Forecast | None) -> Pod | None:
-        """Evict the pod, let everything react, and return the replacement. Raises Stay if that goes wrong."""
-        aftermath = play_out(self._simulation, pod, self._grace_s)
-        for attempt in aftermath.attempts:
-            if attempt.preemption:
-                victims = listed([victim.key for victim in attempt.preemption.victims])
-                raise Stay(f"{attempt.pod.key} would then preempt {victims}")
-        landed = self._cluster.pods.get(aftermath.created[0].key) if aftermath.created else None
-        if forecast is None or forecast.node is None:
-            return landed
-        row = self._cluster.nodes.row_of.get(landed.node_name) if landed else None
-        if landed is None or row is None or not forecast.acceptable[row]:
-            rivals = sorted(
-                {a.pod.key for a in aftermath.attempts if a.node and (not landed or a.pod.key != landed.key)}
-            )
-            if rivals:
+        """Evict the pod, let everything react, and return the replacement. If that goes wrong, take it back."""
+        with self._simulation.trial() as trial:
+            aftermath = play_out(self._simulation, pod, self._grace_s)
+            for attempt in aftermath.attempts:
+                if attempt.preemption:
+                    victims = listed([victim.key for victim in attempt.preemption.victims])
+                    raise Stay(f"{attempt.pod.key} would then preempt {victims}")
+            landed = self._cluster.pods.get(aftermath.created[0].key) if aftermath.created else None
+            if forecast is not None and forecast.node is not None:
+                self._check_landing(goal, landed, forecast, aftermath)
+            trial.keep()
+        return landed
+
+    def _check_landing(self, goal: Goal, landed: Pod | None, forecast: Forecast, aftermath: Aftermath) -> None:
+        if landed is None:
+            raise Stay("its replacement would not last")
+        row = self._cluster.nodes.row_of.get(landed.node_name)
+        if row is None or not forecast.acceptable[row]:
+            if rivals := sorted({a.pod.key for a in aftermath.attempts if a.node and a.pod.key != landed.key}):
                 raise Stay(f"the Pending {listed(rivals)} would take its room first")
-            raise Stay(
-                f"would land on {landed.node_name}" if landed and landed.node_name else "it would not start again"
-            )
+            raise Stay("its replacement would stay Pending" if row is None else f"would land on {landed.node_name}")
         if landed.finished and not goal.cleans_up:
             raise Stay(f"the kubelet of {landed.node_name} would reject it")
-        return landed
 
     def _others_serve(self, pod: Pod, landed: Pod | None) -> bool:
         def serves(other: object) -> bool:

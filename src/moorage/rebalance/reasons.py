@@ -71,7 +71,7 @@ def spoiled(
     node = nodes.node(row)
     landing = f"{'might' if tied else 'would'} land on {node.name}"
     if not helped[row]:
-        return f"{landing}, {'which is empty' if goal.packs else 'which is no improvement'}"
+        return f"{landing}, {goal.no_help}"
     for other, harmed in harms:
         if harmed is not None and harmed[row]:
             return f"{landing}, where it would {other.harm} ({other.name})"

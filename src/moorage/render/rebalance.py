@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from moorage.api.text import counted, listed
 from moorage.rebalance.report import Eviction, Kept, Load, NodeChange, Rebalance
-from moorage.render.text import Cell, Page
+from moorage.render.text import WIDE_HINT, Cell, Page
 
 _ROWS = 12
-_MORE = "-o wide shows all"
 
 
 def rebalance_page(answer: Rebalance, *, wide: bool = False) -> Page:
@@ -57,7 +56,7 @@ def _evictions(page: Page, answer: Rebalance, most: int | None) -> None:
     header = ["POD", "FROM", "TO", "PLUGIN", "NOTE"]
     width = len(header) if any(row[-1] != ("", "warning") for row in rows) else len(header) - 1
     page.table(header[:width], (row[:width] for row in rows))
-    page.more(len(answer.evictions) - len(shown), _MORE)
+    page.more(len(answer.evictions) - len(shown), WIDE_HINT)
     if lone := sorted({e.workload or f"{e.namespace}/{e.name}" for e in answer.evictions if e.only_replica}):
         page.line(("Down until the replacement is Ready: ", "warning"), listed(lone))
     if answer.sampled and not answer.executed:
@@ -74,7 +73,7 @@ def _nodes(page: Page, changed: Sequence[NodeChange], most: int | None) -> None:
         for node in sorted(shown, key=lambda node: node.name)
     )
     page.table(["NODE", "PODS", "CPU", "MEMORY"], rows)
-    page.more(len(changed) - len(shown), _MORE)
+    page.more(len(changed) - len(shown), WIDE_HINT)
 
 
 def _kept(page: Page, kept: Sequence[Kept], most: int | None) -> None:
@@ -84,4 +83,4 @@ def _kept(page: Page, kept: Sequence[Kept], most: int | None) -> None:
     shown = sorted(groups.items(), key=lambda group: -len(group[1]))[:most]
     for reason, names in shown:
         page.line(listed(names, most=1 if most else len(names)), ": ", reason, indent=2)
-    page.more(len(kept) - sum(len(names) for _, names in shown), _MORE, indent=2)
+    page.more(len(kept) - sum(len(names) for _, names in shown), WIDE_HINT, indent=2)

@@ -27,7 +27,7 @@ class HighNodeUtilization(Goal):
     """Fewer nodes are in use. An underused node is emptied whole, onto nodes that are in use already."""
 
     point, Args, measure = "balance", HighUtilizationArgs, "nodes in use"
-    harm = "take an empty node into use"
+    harm, no_help = "take an empty node into use", "which is empty"
     packs = True
 
     def setup(self) -> None:

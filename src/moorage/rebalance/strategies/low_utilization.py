@@ -1,13 +1,13 @@
 import heapq
-from collections.abc import Iterator, Sequence
-from typing import Literal
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from moorage.api.pod import Pod
 from moorage.api.quantity import PODS
 from moorage.api.text import counted
-from moorage.cluster.arrays import Array, Mask
+from moorage.cluster.arrays import Array, Mask, Vector
 from moorage.rebalance.arguments import Count
 from moorage.rebalance.evictor import eviction_rank
 from moorage.rebalance.goal import Goal, cheaper
@@ -21,6 +21,8 @@ from moorage.rebalance.strategies.usage import (
     check_thresholds,
 )
 from moorage.scheduler.plugin import PluginArgs
+
+_ROUNDING = 1e-9
 
 
 class MetricsUtilization(PluginArgs, frozen=True):
@@ -59,28 +61,37 @@ class LowUtilizationArgs(UtilizationArgs, frozen=True):
         return self.metrics_utilization.metrics_server or self.metrics_utilization.source == "KubernetesMetrics"
 
 
+class _WhatIf(NamedTuple):
+    """Each node without and with a pod. The first axis runs over resources; the last three are points over target."""
+
+    used: Array  # by the pod
+    allocatable: Array
+    before: Array
+    after: Array
+    low: Array
+
+
 class LowNodeUtilization(Goal):
     """While some nodes are underused, the sum of the squares of the others' excess over the target must fall."""
 
     point, Args, measure = "balance", LowUtilizationArgs, "overused nodes"
-    harm = "make the node overused"
+    harm, no_help = "make the node overused", "which would then be overused"
 
     def setup(self) -> None:
         self._usage = (Measured if self.args.measured else Requested)(self.cluster, self.args.thresholds)
         self.node_limit = self.args.eviction_limits.node
-        self._set_thresholds()
-
-    def _set_thresholds(self) -> None:
-        """Set the two thresholds, each with shape (resources, 1)."""
-        args, seen = self.args, self._seen
-        low, high = (
+        self._given = [
             np.array([[given[resource]] for resource in self._usage.resources])
-            for given in (args.thresholds, args.target_thresholds)
-        )
-        if args.use_deviation_thresholds and seen.any():
-            mean = self._usage.reading().percent[:, seen].mean(axis=1, keepdims=True).round(9)
-            low, high = np.clip(mean - low, 0, 100), np.clip(mean + high, 0, 100)
-        self._low, self._high = low, high
+            for given in (self.args.thresholds, self.args.target_thresholds)
+        ]
+
+    def _thresholds(self, percent: Array) -> tuple[Array, Array]:
+        """Return the two thresholds for a cluster that is used so much. Each has shape (resources, 1)."""
+        low, high = self._given
+        if not self.args.use_deviation_thresholds or not (seen := self._seen).any():
+            return low, high
+        mean = percent[:, seen].mean(axis=1, keepdims=True).round(9)
+        return np.clip(mean - low, 0, 100), np.clip(mean + high, 0, 100)
 
     @property
     def _seen(self) -> Mask:
@@ -88,10 +99,10 @@ class LowNodeUtilization(Goal):
 
     def _classes(self) -> tuple[Mask, Mask]:
         """Return the underused nodes and the overused ones."""
-        self._set_thresholds()
         percent, seen = self._usage.reading().percent, self._seen
-        underused = (percent <= self._low).all(axis=0) & seen & ~self.nodes.unschedulable
-        return underused, (percent > self._high).any(axis=0) & seen
+        low, high = self._thresholds(percent)
+        underused = (percent <= low).all(axis=0) & seen & ~self.nodes.unschedulable
+        return underused, (percent > high).any(axis=0) & seen
 
     def count(self) -> int:
         return int(np.count_nonzero(self._classes()[1]))
@@ -106,23 +117,54 @@ class LowNodeUtilization(Goal):
 
     def nominate(self) -> Iterator[Sequence[Pod]]:
         """Take a pod from the fullest node each time, so that room that runs out has gone where it helps most."""
-        underused, overused = self._classes()
-        if np.count_nonzero(underused) <= self.args.number_of_nodes:
+        self._receivers, overused = self._classes()
+        if np.count_nonzero(self._receivers) <= self.args.number_of_nodes:
             return
-        excess = self._usage.reading().percent - self._high
+        excess = self._take_stock()
         heap = sorted((-excess[:, row].max(), self.nodes.node(row).name) for row in np.flatnonzero(overused).tolist())
         waiting: dict[str, Iterator[Pod]] = {}
-        while heap and (underused & (excess < 0).all(axis=0)).any():
+        while heap:
             name = heapq.heappop(heap)[1]
             row = self.nodes.row_of[name]
             if name not in waiting:
                 waiting[name] = iter(self._movable(name, excess[:, row] > 0))
-            pod = next((found for listed in waiting[name] if (found := self.scope.latest(listed))), None)
-            if pod is not None:
-                yield (pod,)
-                excess = self._usage.reading().percent - self._high
-                if (most := excess[:, row].max()) > 0:
-                    heapq.heappush(heap, (-most, name))
+            for listed in waiting[name]:
+                if pod := self.scope.latest(listed):
+                    yield (pod,)
+                    if self.scope.latest(pod) is None:
+                        excess = self._take_stock()
+                        if (most := excess[:, row].max()) > 0:
+                            heapq.heappush(heap, (-most, name))
+                        break
+
+    def _take_stock(self) -> Array:
+        """Note what the nodes can still take, and return by how many points each is over the target."""
+        reading = self._usage.reading()
+        percent = reading.percent
+        low, high = self._thresholds(percent)
+        self._still_underused = (percent <= low).all(axis=0)
+        self._points_per_unit, self._excess = 100.0 / reading.allocatable, percent - high
+        self._futilities: dict[Hashable, str | None] = {}
+        excess: Array = self._excess
+        return excess
+
+    def futility(self, pod: Pod) -> str | None:
+        used, rules, tolerations = self._usage.of(pod), pod.spec.node_rules, pod.spec.tolerations
+        key = used.tobytes(), rules, tolerations
+        if key not in self._futilities:
+            usable = self._receivers & self.nodes.admits(rules) & ~self.nodes.untolerated(tolerations)
+            self._futilities[key] = self._lack_of_room(used, usable)
+        return self._futilities[key]
+
+    def _lack_of_room(self, used: Vector, usable: Mask) -> str | None:
+        if not usable.any():
+            return "the underused nodes' taints or labels keep it away"
+        if (usable & self._still_underused).any():
+            return None
+        # They are nearly level by now, and a pod that most cannot take is rarely sent to the few that can.
+        roomy = usable & (self._excess + used[:, None] * self._points_per_unit <= _ROUNDING).all(axis=0)
+        enough = 2 * np.count_nonzero(roomy) >= np.count_nonzero(usable)
+        return None if enough else "the underused nodes have been filled up to the target"
 
     def _movable(self, node_name: str, over: Mask) -> list[Pod]:
         """Return the pods that use what the node has too much of. Large ones go first, so that fewer must go."""
@@ -139,29 +181,30 @@ class LowNodeUtilization(Goal):
     def obstacle(self, pod: Pod) -> str | None:
         return super().obstacle(pod) or (None if self._usage.knows(pod) else "its usage has not been measured")
 
-    def _with_and_without(self, pod: Pod, replacement: Pod) -> tuple[Reading, Array, Array]:
-        """Return the reading, and by how many points each node is over the target with the replacement and without."""
-        reading = self._usage.reading(without=pod)
-        used = reading.used + self._usage.of(pod, replacement)[:, None]
-        return reading, Reading(used, reading.allocatable).percent - self._high, reading.percent - self._high
+    def _what_if(self, pod: Pod, replacement: Pod, source: int) -> _WhatIf:
+        reading, used = self._usage.reading(without=pod), self._usage.of(pod, replacement)[:, None]
+        before, after = reading.percent, Reading(reading.used + used, reading.allocatable).percent
+        unmoved = before.copy()
+        unmoved[:, source] = after[:, source]
+        low, high = self._thresholds(unmoved)
+        return _WhatIf(used, reading.allocatable, before - high, after - high, low - high)
 
     def helped(self, pod: Pod, replacement: Pod, source: int) -> Mask:
-        reading, after, before = self._with_and_without(pod, replacement)
+        used, allocatable, before, after, low = self._what_if(pod, replacement, source)
         cost = (np.maximum(after, 0) ** 2 - np.maximum(before, 0) ** 2).sum(axis=0)
         # Only an underused node may be pushed over the target: trading one busy node for another is not worth a pod.
-        has_room = (after <= 0).all(axis=0) | (before <= self._low - self._high).all(axis=0)
+        has_room = (after <= 0).all(axis=0) | (before <= low).all(axis=0)
         helped: Mask = cheaper(cost, source) & has_room & self._usage.known
         if self.args.use_deviation_thresholds:
             # The mean shifts as pods move between unlike nodes. This measure does not, so no pod can swing to and fro.
-            totals = np.where(np.isinf(reading.allocatable), 0, reading.allocatable).sum(axis=1, keepdims=True)
-            shares = self._usage.of(pod, replacement)[:, None] / np.maximum(totals, 1)
-            helped &= cheaper(((after + before) * shares).sum(axis=0), source)
+            totals = np.where(np.isinf(allocatable), 0, allocatable).sum(axis=1, keepdims=True)
+            helped &= cheaper(((after + before) * used / np.maximum(totals, 1)).sum(axis=0), source)
         return helped
 
     def harmed(self, pod: Pod, replacement: Pod, source: int) -> Mask | None:
         """Other plugins may move pods among busy nodes, but may not add to the number of overused ones."""
-        _, after, before = self._with_and_without(pod, replacement)
-        tips_over: Mask = (after > 0).any(axis=0) & (before <= 0).all(axis=0) & self._seen
+        what_if = self._what_if(pod, replacement, source)
+        tips_over: Mask = (what_if.after > 0).any(axis=0) & (what_if.before <= 0).all(axis=0) & self._seen
         return None if tips_over[source] else tips_over
 
     def moved(self, pod: Pod, replacement: Pod | None) -> None:

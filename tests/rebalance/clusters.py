@@ -1,0 +1,82 @@
+"""Clusters whose pods are already somewhere, and short ways to rebalance them."""
+
+from collections import Counter
+
+from builders import configuration, pod, simulation, workload
+
+from moorage.api.meta import parse_time
+from moorage.rebalance.plan import make_plan, plan_rebalance
+from moorage.rebalance.planner import Options
+from moorage.rebalance.policy import parse_policy, policy_document
+from moorage.rebalance.simulated import execute_simulated
+
+NOW = parse_time("2026-01-02T00:00:00Z")
+A_DAY_AGO = "2026-01-01T00:00:00Z"
+
+DUPLICATES = {"RemoveDuplicates": {}}
+TAINTS = {"RemovePodsViolatingNodeTaints": {}}
+SPREAD = {"RemovePodsViolatingTopologySpreadConstraint": {}}
+ANTI_AFFINITY = {"RemovePodsViolatingInterPodAntiAffinity": {}}
+MOST_ALLOCATED = configuration(
+    pluginConfig=[{"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}]
+)
+
+
+def low(under=20, over=50, **args):
+    return {"LowNodeUtilization": {"thresholds": {"cpu": under}, "targetThresholds": {"cpu": over}, **args}}
+
+
+def high(under=20, **args):
+    return {"HighNodeUtilization": {"thresholds": {"cpu": under}, **args}}
+
+
+def owned(doc, kind, name, api_version="apps/v1"):
+    reference = {"apiVersion": api_version, "kind": kind, "name": name, "uid": f"uid-{name}", "controller": True}
+    doc["metadata"] |= {"ownerReferences": [reference], "creationTimestamp": A_DAY_AGO}
+    return doc
+
+
+def running(app, nodes, *, namespace=None, status=None, annotations=None, **spec):
+    """A ReplicaSet and its pods, one on each of the nodes. A string names nodes by single letters."""
+    pods = [pod(f"{app}-{index}", on=name, app=app, namespace=namespace, **spec) for index, name in enumerate(nodes)]
+    for doc in pods:
+        owned(doc, "ReplicaSet", app)["status"] |= status or {}
+        doc["metadata"]["annotations"] = annotations or {}
+    return [workload(app, len(pods), kind="ReplicaSet", namespace=namespace, **spec), *pods]
+
+
+def loaded(*objects, **options):
+    flat = [doc for each in objects for doc in (each if isinstance(each, list) else [each])]
+    sim = simulation(*flat, now=NOW, **options)
+    sim.run_to_rest()
+    return sim
+
+
+def policy(plugins, **settings):
+    return parse_policy(policy_document(plugins, **settings))
+
+
+def planned(sim, plugins, *, allow_pending=False, **settings):
+    return plan_rebalance(sim, policy(plugins, **settings), allow_pending=allow_pending)
+
+
+def executed(sim, plugins, *, allow_pending=False, **settings):
+    return execute_simulated(make_plan(sim, policy(plugins, **settings), Options(allow_pending)), sim)
+
+
+def moves(answer):
+    return [(eviction.from_node, eviction.to) for eviction in answer.evictions]
+
+
+def evicted(answer):
+    return [eviction.name for eviction in answer.evictions]
+
+
+def reasons(answer):
+    return {kept.reason for kept in answer.kept}
+
+
+def places(sim, app=None):
+    """Count active pods by node. None stands for Pending."""
+    pods = (p for p in sim.cluster.pods.values() if p.active and app in (None, p.labels.get("app")))
+    return dict(Counter(p.node_name or None for p in pods))

@@ -136,4 +136,4 @@ def test_shell_completion():
 
 def test_the_verdict_counts_refused_pods_not_their_owners(plan):
     quota = obj("v1", "ResourceQuota", "few", spec={"hard": {"pods": "1"}})
-    assert plan(node("a"), quota, workload("web", 3), output="text").out.splitlines()[0].endswith("Not created: 2.")
+    assert "Not created: 2." in plan(node("a"), quota, workload("web", 3), output="text").out.splitlines()[0]

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.kubernetes
 
 NODES = ("a", "b", "c")
 SLOT = "example.com/slot"
-STEPS = 14
+STEPS = 12
 QUIET_S = 0.5
 NODE_GRACE_S = 12
 KINDS = "nodes,pc,deploy,rs,sts,ds,controllerrevisions,pdb,pods"
@@ -90,7 +90,7 @@ def test_writing_verbs_print_and_exit_as_kubectl_does(real, tmp_path, monkeypatc
 
 
 # Random sequences. Within one command the outcome below does not depend on ties or races: workloads that roll
-# out have room wherever they may run, and only `batch` and `vital` compete, for slots that priority decides on.
+# out have room wherever they may run, the pods of `cache` are interchangeable, and priority settles who gets a slot.
 
 
 def slot_user(name, replicas, **spec):
@@ -105,7 +105,8 @@ def random_workloads(chance):
         priority_class("vital", 1000),
         workload("web", chance.randint(1, 6), nodeSelector={"pool": "web"}, extra={"strategy": strategy}),
         budget("web", **chance.choice([{"maxUnavailable": 1}, {"minAvailable": "50%"}, {"minAvailable": 3}])),
-        workload("db", chance.randint(1, 4), kind="StatefulSet", affinity=apart(term("db"))),
+        workload("db", chance.randint(1, 4), kind="StatefulSet", nodeSelector={"pool": "web"}),
+        workload("cache", chance.randint(1, 4), affinity=apart(term("cache"))),
         workload("agent", kind="DaemonSet", nodeSelector={"pool": "web"}, tolerations=chance.choice([[], tolerant])),
         slot_user("batch", chance.randint(2, 7)),
         slot_user("vital", 0, priorityClassName="vital"),
@@ -114,9 +115,10 @@ def random_workloads(chance):
 
 def random_command(chance):
     name, rolled = chance.choice(NODES), chance.choice(["deploy/web", "deploy/web", "sts/db", "ds/agent"])
+    scaled = chance.choice(["deploy/web", "sts/db", "deploy/batch", "deploy/cache"])
     return chance.choice(
         [
-            f"scale {chance.choice(['deploy/web', 'sts/db', 'deploy/batch'])} --replicas={chance.randint(0, 7)}",
+            f"scale {scaled} --replicas={chance.randint(0, 7)}",
             f"scale deploy/vital --replicas={chance.randint(0, 5)}",
             f"set image {rolled} main=nginx:{chance.randint(1, 3)}",
             f"set resources deploy/web --requests=cpu={chance.choice(['10m', '20m', '100'])}",

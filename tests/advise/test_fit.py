@@ -159,6 +159,12 @@ def test_more_nodes(objects, like, needed, proved):
     assert (answer.nodes_needed, answer.minimum) == (needed, proved)
 
 
+def test_urgent_pods_do_not_get_a_new_nodes_daemon_share():
+    urgent = workload("web", 7, cpu="1", priorityClassName="high")
+    answer = fit_nodes(simulation(AGENT, URGENT[0], urgent), "4cpu,8Gi")
+    assert (answer.nodes_needed, answer.minimum, answer.overhead) == (3, True, {"cpu": 500, "pods": 1})
+
+
 def test_new_nodes_go_to_the_zone_that_needs_them():
     answer = fit_nodes(simulation(A, B, *FULL, workload("web", 8, cpu="1", nodeSelector={ZONE: "west"})), "a")
     assert (answer.nodes_needed, answer.zones) == (2, {"west": 2})

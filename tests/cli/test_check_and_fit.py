@@ -1,5 +1,6 @@
 from xml.etree import ElementTree
 
+import click
 import pytest
 from builders import budget, moorage, node, obj, pod, workload, write
 
@@ -108,3 +109,13 @@ def test_fit_answers_in_the_fields_of_its_contract(tmp_path):
     result = moorage("fit", "--add-nodes", "2cpu,8Gi", "--nodes", "1x4cpu,8Gi", "-f", path)
     assert result.code == 1
     assert result.out.startswith("No number of nodes like 2cpu,8Gi helps 1 pod.")
+
+
+def test_long_findings_are_wrapped_and_their_commands_are_not():
+    words, command = " ".join(["word"] * 60), "kubectl patch " + "x " * 80 + "y"
+    finding = Finding(code="c", verdict="stuck", message=words, hint=words, command=command)
+    check = Check(kind="drain", subject="a", verdict="stuck", summary="", findings=[finding])
+    *prose, last = click.unstyle(checks_page(Checks([check], [])).styled()).splitlines()
+    assert max(map(len, prose)) <= 110
+    assert " ".join(prose).split().count("word") == 120
+    assert last.strip() == command

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
 
 from moorage.advise.causes import cause_of, doubt_about
 from moorage.advise.checks import doubts
@@ -13,6 +14,7 @@ from moorage.api.pod import Pod
 from moorage.api.quantity import rounded
 from moorage.api.requests import Amounts
 from moorage.api.selectors import compile_selector
+from moorage.scheduler.plugin import Plugin
 from moorage.scheduler.plugins.node_resources_fit import NodeResourcesFit
 from moorage.scheduler.plugins.pod_topology_spread import HARD, PodTopologySpread
 from moorage.simulate.simulation import Simulation
@@ -21,6 +23,7 @@ MOST_NEW_NODES = 5000
 _MOST_ATTEMPTS = 150_000  # after this many scheduling attempts, the search keeps the best count that it has
 _EXPLAINED = 10
 
+P = TypeVar("P", bound=Plugin)
 Counts = Mapping[str | None, int]  # new nodes by zone
 
 
@@ -163,42 +166,45 @@ class _Search:
                     used.update({"pods": 1, **dict(pod.held.requests)})
                 free |= Counter({resource: amount - used[resource] for resource, amount in has.items()})
                 self.overhead = dict(sorted(used.items()))
-                if any(pod.spec.priority < self._highest for pod in self._simulation.cluster.pods_on(name)):
-                    free |= Counter(has)
         return free
 
-    @property
-    def _highest(self) -> int:
-        return max(pod.spec.priority for pod in self._pods)
-
     def _lower_bound(self, pods: Iterable[Pod], free: Mapping[str, int]) -> int:
-        """No fewer nodes can hold those of the pods that only a new node can take."""
-        by_size: Counter[Amounts] = Counter()
-        apart: defaultdict[object, int] = defaultdict(int)
+        """No fewer new nodes can hold these pods."""
+        confined: Counter[Amounts] = Counter()
+        apart: Counter[object] = Counter()
+        everything: Counter[str] = Counter()
         for pod in pods:
-            wanted = self._needs_of_a_new_node(pod)
+            wanted = self._needs(pod)
             if wanted and all(amount <= free.get(resource, 0) for resource, amount in wanted):
-                by_size[wanted] += 1
-                apart[pod.group, pod.spec.affinity] += _shuns_its_like(pod)
+                everything.update(dict(wanted))
+                if not self._may_use_old_nodes(pod):
+                    confined[wanted] += 1
+                    apart[pod.group, pod.spec.affinity] += _shuns_its_like(pod)
         bounds, totals = [0, *apart.values()], Counter[str]()
-        for wanted, count in by_size.items():
+        for wanted, count in confined.items():
             bounds.append(-(-count // min(free[resource] // amount for resource, amount in wanted)))
             totals.update({resource: amount * count for resource, amount in wanted})
-        return max(*bounds, *(-(-amount // free[resource]) for resource, amount in totals.items()), 0)
+        for resource, amount in everything.items():
+            spare = int(self._simulation.cluster.nodes.resources.column(resource).free.clip(0).sum())
+            bounds.append(-(-max(totals[resource], amount - spare) // free[resource]))
+        return max(bounds)
 
-    def _needs_of_a_new_node(self, pod: Pod) -> Amounts | None:
-        """Return None for a pod to which new nodes or new neighbours may open an old node."""
+    def _filter(self, pod: Pod, model: type[P]) -> P | None:
         scheduler = self._simulation.scheduler
-        if not scheduler.handles(pod) or _is_daemon(pod) or pod.spec.affinity.pod_affinity.required:
-            return None
-        filters = {plugin.name: plugin for plugin in scheduler.profile_of(pod).at["filter"]}
-        spread, fit = filters.get(PodTopologySpread.name), filters.get(NodeResourcesFit.name)
-        if isinstance(spread, PodTopologySpread) and spread.spreads(pod, HARD):
-            return None
-        return fit.wanted(pod.spec.demand) if isinstance(fit, NodeResourcesFit) else None
+        plugins = scheduler.profile_of(pod).at["filter"] if scheduler.handles(pod) else ()
+        return next((plugin for plugin in plugins if isinstance(plugin, model)), None)
+
+    def _needs(self, pod: Pod) -> Amounts:
+        plugin = self._filter(pod, NodeResourcesFit)
+        return plugin.wanted(pod.spec.demand) if plugin and not _is_daemon(pod) else ()
+
+    def _may_use_old_nodes(self, pod: Pod) -> bool:
+        """It fits on none now, but new domains or new neighbours may change that."""
+        spread = self._filter(pod, PodTopologySpread)
+        return bool(pod.spec.affinity.pod_affinity.required or (spread and spread.spreads(pod, HARD)))
 
     def _too_large(self, pod: Pod) -> str | None:
-        for resource, amount in self._needs_of_a_new_node(pod) or ():
+        for resource, amount in self._needs(pod):
             if amount > (free := self._free.get(resource, 0)):
                 wanted, left = rounded(resource, amount), rounded(resource, free)
                 return f"It requests {wanted} of {resource}, and a new node has {left} free."

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from moorage.advise.subjects import find_node
 from moorage.api import codec
 from moorage.api.canonical import child, children
+from moorage.api.classes import SYSTEM_PRIORITIES
 from moorage.api.meta import BETA_REGION, HOSTNAME, REGION, ZONE, Document, ObjectMeta
 from moorage.api.node import Node
 from moorage.api.pod import PodStatus
@@ -16,6 +17,7 @@ from moorage.api.problems import InputError, Problem
 from moorage.manifests.nodes import made_up_nodes
 from moorage.simulate.simulation import Simulation
 
+_HIGHEST_PRIORITY = max(SYSTEM_PRIORITIES.values())
 # These say how one node is doing, and nothing about its pool.
 _PASSING_TAINTS = (
     "node.kubernetes.io/",
@@ -51,6 +53,9 @@ class Pool:
             queue.discard(key)
         names = [self._start(zone) for zone, count in counts.items() for _ in range(count)]
         simulation.run_to_rest()
+        # A count that works only by preempting them is no answer.
+        for pod in [pod for name in names for pod in simulation.cluster.pods_on(name)]:
+            simulation.cluster.put(replace(pod, spec=replace(pod.spec, priority=_HIGHEST_PRIORITY)))
         for key in waiting:
             if (pod := simulation.cluster.pods.get(key)) and pod.active and not pod.node_name:
                 queue.add(key)

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 
 from moorage.advise.checks.results import WORST_FIRST, Check, Checks, Finding, Move, Verdict
 from moorage.api.text import counted, listed
-from moorage.render.text import Cell, Page, Style
+from moorage.render.text import WIDE_HINT, Cell, Page, Style
 
 _STYLES: dict[Verdict, Style] = {"safe": "good", "degraded": "bad", "stuck": "bad", "unknown": "warning"}
 _KINDS = ("drain", "outage", "rollout", "lint")
 _MOST_CHECKS, _MOST_FINDINGS, _MOST_ROWS = 4, 5, 10
-_ALL = "-o wide shows all"
 
 
 def overall(answer: Checks) -> str:
@@ -50,25 +49,26 @@ def _findings(page: Page, findings: list[Finding], most: int | None) -> None:
     hinted = set()
     for finding in findings[:most]:
         label = "note: " if finding.verdict == "safe" else ""
-        page.line((label, "dim"), f"{at}: " if (at := place(finding)) else "", finding.message, indent=2)
+        at = f"{place(finding)}: " if place(finding) else ""
+        page.paragraph(label + at + finding.message, 2, hang=2)
         if finding.hint and finding.hint not in hinted:
-            page.line((f"hint: {finding.hint}", "dim"), indent=4)
+            page.paragraph(finding.hint, 4, "dim", bullet="hint: ")
             hinted.add(finding.hint)
         if finding.command:
             page.line(finding.command, indent=4)
-    page.more(len(findings) - len(findings[:most]), _ALL, indent=2)
+    page.more(len(findings) - len(findings[:most]), WIDE_HINT, indent=2)
 
 
 def _one(page: Page, check: Check, wide: bool) -> None:
     page.line(*_title(check))
     if check.verdict == "safe":
-        page.line(check.summary, indent=2)
+        page.paragraph(check.summary, 2)
     _findings(page, check.findings, None if wide else _MOST_FINDINGS)
     most = None if wide else _MOST_ROWS
     if len(check.steps) > 1:
         steps = check.steps[-most if most else None :]
         page.gap()
-        page.more(steps[0].number, "earlier steps; " + _ALL)
+        page.more(steps[0].number, "earlier steps; " + WIDE_HINT)
         page.table(
             ("STEP", "OLD", "NEW", "READY", "PENDING"), ([s.number, s.old, s.new, s.ready, s.pending] for s in steps)
         )
@@ -95,7 +95,7 @@ def _destination(move: Move) -> Cell:
 def _table(page: Page, header: Sequence[str], rows: list[list[Cell]], most: int | None) -> None:
     page.gap()
     page.table(header, rows[:most])
-    page.more(len(rows) - len(rows[:most]), _ALL)
+    page.more(len(rows) - len(rows[:most]), WIDE_HINT)
 
 
 def _many(page: Page, answer: Checks, wide: bool) -> None:
@@ -115,7 +115,7 @@ def _many(page: Page, answer: Checks, wide: bool) -> None:
         for check in shown:
             page.line(*_title(check))
             if check.verdict == "safe":
-                page.line(check.summary, indent=2)
+                page.paragraph(check.summary, 2)
             findings = [finding for finding in check.findings if wide or finding.verdict != "safe"]
             _findings(page, findings, None if everything else 1)
-        page.more(len(faults) - len(shown), f"{kind} checks that are not safe; {_ALL}")
+        page.more(len(faults) - len(shown), f"{kind} checks that are not safe; {WIDE_HINT}")

@@ -151,3 +151,22 @@ def test_sim_init_refuses_an_installed_plugin_and_stores_nothing(tmp_path, monke
     assert "sim runs only built-in ones" in refused.err
     assert moorage("sim", "init", "--nodes", "1x4cpu,8Gi").code == 0
     assert moorage("plan", "--sim", "--config", config).code == 0
+
+
+def test_why_names_a_refusing_plugin_or_predicate_unless_it_is_built_in(tmp_path):
+    (plugin := tmp_path / "mine.py").write_text(
+        "import moorage\nclass Mine(moorage.NodeFilter):\n"
+        "    def filter_node(self, pod, node): return 'too dear' if node.name == 'b' else None\n"
+    )
+    source = write(tmp_path / "cluster.json", node("a"), node("b"), node("tiny", "1"), pod("probe", "2"))
+
+    def refusals(config, *options):
+        (path := tmp_path / "config.json").write_text(json.dumps(config))
+        text = moorage("why", "probe", "-f", source, "--config", path, *options).out
+        return dict(line.split(maxsplit=1) for line in text.partition("Nodes that do not fit\n")[2].splitlines())
+
+    mine = configuration(plugins={"multiPoint": {"enabled": [{"name": "Mine"}]}})
+    assert refusals(mine, "--plugin", plugin) == {"b": "too dear (refused by Mine)", "tiny": "Insufficient cpu"}
+    assert refusals({"apiVersion": "v1", "kind": "Policy"}) == {
+        "tiny": "Insufficient cpu (refused by PodFitsResources)"
+    }

@@ -5,10 +5,9 @@ from moorage.advise.report import Outcome
 from moorage.advise.usage import NodeUsage, resources_in_use, total_usage
 from moorage.api.quantity import CPU, MEMORY, PODS, rounded
 from moorage.api.text import counted, listed
-from moorage.render.text import OUTCOME_STYLES, Cell, Page
+from moorage.render.text import OUTCOME_STYLES, WIDE_HINT, Cell, Page
 
 _MOST_WORKLOADS, _MOST_GROUPS, _MOST_LINES, _MOST_NODES = 15, 5, 5, 6
-_ALL = "-o wide shows all"
 _OBSTACLES = {
     "refused": "Not created",
     "rejected": "Rejected by the kubelet",
@@ -83,7 +82,7 @@ def _workloads(page: Page, plan: Plan, most: int | None) -> None:
         for entry in shown
     ]
     page.table(("WORKLOAD", "PLACED", "PENDING", "NODES", *(["ZONES"] if zoned else [])), rows)
-    page.more(len(plan.workloads) - len(shown), _ALL)
+    page.more(len(plan.workloads) - len(shown), WIDE_HINT)
 
 
 def _pending(page: Page, plan: Plan, most: int | None) -> None:
@@ -96,7 +95,7 @@ def _pending(page: Page, plan: Plan, most: int | None) -> None:
             page.line(f"{group.pods[0]}: " if len(group.workloads) > 1 else "", group.cause, indent=2)
         if group.message != group.cause:
             page.line((group.message, "dim"), indent=2)
-    page.more(len(plan.pending) - len(plan.pending[:most]), _ALL)
+    page.more(len(plan.pending) - len(plan.pending[:most]), WIDE_HINT)
     if any(not group.unknown for group in plan.pending):
         page.line("Run `moorage why` with the same options for fixes.", indent=2)
 
@@ -106,7 +105,7 @@ def _section(page: Page, title: str, lines: list[str], wide: bool) -> None:
         page.heading(title)
     for line in lines if wide else lines[:_MOST_LINES]:
         page.line(line, indent=2)
-    page.more(0 if wide else len(lines) - _MOST_LINES, _ALL, indent=2)
+    page.more(0 if wide else len(lines) - _MOST_LINES, WIDE_HINT, indent=2)
 
 
 def _nodes(page: Page, nodes: list[NodeUsage], most: int | None) -> None:
@@ -121,7 +120,7 @@ def _nodes(page: Page, nodes: list[NodeUsage], most: int | None) -> None:
         ("NODE" if shown is nodes else "FULLEST NODES", *(r.upper() for r in resources)),
         rows[: -1 if len(nodes) == 1 else None],
     )
-    page.more(len(nodes) - len(shown), _ALL)
+    page.more(len(nodes) - len(shown), WIDE_HINT)
 
 
 def _usage(node: NodeUsage, resource: str) -> str:

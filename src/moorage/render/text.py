@@ -1,5 +1,6 @@
 """A page of text for a terminal. Everything that goes in is escaped, so users' text cannot steer the terminal."""
 
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
@@ -10,6 +11,8 @@ Style = Literal["plain", "bold", "dim", "good", "warning", "bad"]
 Cell = str | int | tuple[str, Style]
 
 OUTCOME_STYLES: dict[Outcome, Style] = {Outcome.FINE: "good", Outcome.PROBLEM: "bad", Outcome.CANNOT_TELL: "warning"}
+WIDE_HINT = "-o wide shows all"
+_WIDTH = 110
 _ANSI = {"bold": "1", "dim": "2", "good": "1;32", "warning": "1;33", "bad": "1;31"}
 
 
@@ -30,6 +33,22 @@ class Page:
 
     def line(self, *cells: Cell, indent: int = 0) -> None:
         self._lines.append(" " * indent + "".join(_paint(*_clean(cell)) for cell in cells))
+
+    def paragraph(self, text: str, indent: int = 0, style: Style = "plain", bullet: str = "", hang: int = 0) -> None:
+        """Wrap text. Lines after the first start `hang` columns further in than the text after the bullet."""
+        # A command at the end stays on one line, so that it can be pasted.
+        text, marker, command = _clean(text)[0].partition(": kubectl ")
+        margin = " " * (len(bullet) + hang)
+        lines = textwrap.wrap(
+            text + marker[:1],
+            _WIDTH - indent,
+            initial_indent=bullet,
+            subsequent_indent=margin,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        for line in [*lines, *([f"{margin}kubectl {command}"] if command else [])]:
+            self.line((line, style), indent=indent)
 
     def heading(self, text: str) -> None:
         self.gap()

@@ -1,18 +1,17 @@
 """`why` as text."""
 
-import textwrap
-
 from moorage.advise.causes.obstacle import sentence
 from moorage.advise.causes.placement import ranking
 from moorage.advise.why_answer import Fix, Group, LikeNodes, PodAnswer, State, Why
 from moorage.api.text import counted, listed
-from moorage.render.text import Cell, Page, Style
+from moorage.render.text import WIDE_HINT, Cell, Page, Style
+from moorage.scheduler.explain import NodeVerdict
+from moorage.scheduler.registry import BUILT_IN
 
-_WIDTH = 110
-_WIDE_HINT = "-o wide shows all"
 _SHOWN = 3  # of like nodes, scored nodes, fixes and groups, unless the output is wide
 _SHOWN_DETAILS = 5
 _SHOWN_CAUSES = 10
+NONE_PENDING = "No pod is Pending."
 _VERDICTS: dict[State, tuple[str, Style]] = {
     "placed": ("{} goes to {node}", "good"),
     "running": ("{} is on {node}", "good"),
@@ -27,7 +26,7 @@ def why_text(answer: Why, *, wide: bool = False) -> Page:
     page, by_key = Page(), {pod.key: pod for pod in answer.pods}
     placed = [pod for pod in answer.pods if pod.node]
     if not answer.pods:
-        page.line(("No pod is Pending.", "good"), " Name a pod or a workload to see why it goes where it does.")
+        page.line((NONE_PENDING, "good"), " Name a pod or a workload to see why it goes where it does.")
     elif len(answer.groups) + len(placed) == 1:
         group = answer.groups[0] if answer.groups else None
         _in_full(page, by_key[group.pods[0]] if group else placed[0], group, wide)
@@ -43,57 +42,59 @@ def why_text(answer: Why, *, wide: bool = False) -> Page:
     return page
 
 
-def _paragraph(page: Page, text: str, indent: int = 0, style: Style = "plain", bullet: str = "") -> None:
-    # A command at the end stays on one line, so that it can be pasted.
-    text, marker, command = text.partition(": kubectl ")
-    lines = textwrap.wrap(
-        text + marker[:1], _WIDTH - indent - len(bullet), break_long_words=False, break_on_hyphens=False
-    )
-    for index, line in enumerate([*lines, *([f"kubectl {command}"] if command else [])]):
-        page.line(((" " * len(bullet) if index else bullet) + line, style), indent=indent)
+def verdict_on(pod: PodAnswer) -> str:
+    subject = "A pod" if pod.state == "not-created" and pod.workload else pod.key
+    return _VERDICTS[pod.state][0].format(subject, node=pod.node)
+
+
+def without_a_node(pods: int, causes: int) -> str:
+    return f"{counted(pods, 'pod')} without a node, for {counted(causes, 'cause')}."
+
+
+def would_be_placed(pods: int) -> str:
+    return f"{counted(pods, 'pod')} would be placed."
 
 
 def _tally(page: Page, answer: Why, placed: list[PodAnswer]) -> None:
     parts: list[Cell] = []
     if waiting := sum(group.count for group in answer.groups):
-        parts.append((f"{counted(waiting, 'pod')} without a node, for {counted(len(answer.groups), 'cause')}.", "bad"))
+        parts.append((without_a_node(waiting, len(answer.groups)), "bad"))
     if placed:
-        parts.append((f"{' ' * len(parts)}{counted(len(placed), 'pod')} would be placed.", "good"))
+        parts.append((" " * len(parts) + would_be_placed(len(placed)), "good"))
     page.line(*parts)
 
 
 def _headline(page: Page, pod: PodAnswer, group: Group | None) -> None:
-    template, style = _VERDICTS[pod.state]
-    subject = "A pod" if pod.state == "not-created" and pod.workload else pod.key
+    _, style = _VERDICTS[pod.state]
     more = f", and {group.count - 1:,} more for the same cause" if group and group.count > 1 else ""
     workloads = listed(group.workloads, 2) if group else pod.workload
     page.gap()
-    page.line((template.format(subject, node=pod.node) + more, style), (f" ({workloads})" if workloads else "", "dim"))
+    page.line((verdict_on(pod) + more, style), (f" ({workloads})" if workloads else "", "dim"))
 
 
 def _overview(page: Page, groups: list[Group], by_key: dict[str, PodAnswer], placed: list[PodAnswer]) -> None:
     for index, group in enumerate(groups[:_SHOWN_CAUSES]):
         pod = by_key[group.pods[0]]
         _headline(page, pod, group)
-        _paragraph(page, group.cause, 2)
+        page.paragraph(group.cause, 2)
         if pod.fixes and index < _SHOWN:
             _fix(page, pod.fixes[0], "Fix: ")
     page.gap()
-    page.more(len(groups) - _SHOWN_CAUSES, _WIDE_HINT)
+    page.more(len(groups) - _SHOWN_CAUSES, WIDE_HINT)
     for pod in placed[:_SHOWN_CAUSES]:
         page.line(f"{pod.key}: {pod.cause}")
-    page.more(len(placed) - _SHOWN_CAUSES, _WIDE_HINT)
+    page.more(len(placed) - _SHOWN_CAUSES, WIDE_HINT)
     page.gap()
     page.line(("Name a pod or a workload for its nodes and all its fixes.", "dim"))
 
 
 def _in_full(page: Page, pod: PodAnswer, group: Group | None, wide: bool) -> None:
     _headline(page, pod, group)
-    _paragraph(page, pod.cause, style="bold")
+    page.paragraph(pod.cause, style="bold")
     for detail in pod.details if wide else pod.details[:_SHOWN_DETAILS]:
-        _paragraph(page, detail)
+        page.paragraph(detail)
     if wide and group and len(group.pods) > 1:
-        _paragraph(page, f"Pods: {', '.join(group.pods)}")
+        page.paragraph(f"Pods: {', '.join(group.pods)}")
     if pod.node:
         _scores(page, pod, wide)
     elif pod.nearest:
@@ -103,20 +104,20 @@ def _in_full(page: Page, pod: PodAnswer, group: Group | None, wide: bool) -> Non
         page.heading(f"Tested fixes{f' for {pod.workload or pod.key}' if several else ''}, the least harmful first")
         for number, fix in enumerate(pod.fixes if wide else pod.fixes[:_SHOWN], 1):
             _fix(page, fix, f"{number}. ")
-        page.more(0 if wide else len(pod.fixes) - _SHOWN, _WIDE_HINT, 2)
+        page.more(0 if wide else len(pod.fixes) - _SHOWN, WIDE_HINT, 2)
     if pod.advice:
         page.heading("Advice (not tested)")
         for advice in pod.advice:
-            _paragraph(page, advice, 2, bullet="- ")
+            page.paragraph(advice, 2, bullet="- ")
     if pod.message and pod.message.startswith("0/"):
         page.gap()
-        _paragraph(page, f"kube-scheduler says: {pod.message}", style="dim")
+        page.paragraph(f"kube-scheduler says: {pod.message}", style="dim")
 
 
 def _fix(page: Page, fix: Fix, bullet: str) -> None:
     reach = f" {sentence(fix.reach)}" if fix.reach else ""
-    _paragraph(page, f"{fix.summary}: the pod goes to {fix.node}.{reach}", 2, bullet=bullet)
-    _paragraph(page, f"Cost: {fix.cost}.", 2 + len(bullet), "dim")
+    page.paragraph(f"{fix.summary}: the pod goes to {fix.node}.{reach}", 2, bullet=bullet)
+    page.paragraph(f"Cost: {fix.cost}.", 2 + len(bullet), "dim")
     for line in (fix.command or "").splitlines():
         page.line(line, indent=2 + len(bullet))
 
@@ -133,10 +134,10 @@ def _nearest(page: Page, groups: list[LikeNodes], wide: bool) -> None:
     page.heading("Nearest nodes")
     page.table((), rows, 2)
     if not wide:
-        page.more(sum(len(group.names) for group in own[_SHOWN:]), _WIDE_HINT, 2)
+        page.more(sum(len(group.names) for group in own[_SHOWN:]), WIDE_HINT, 2)
         if foreign := sum(len(group.names) for group in groups if group.foreign):
             page.line(
-                (f"Left out: {counted(foreign, 'node')} that it was never meant for ({_WIDE_HINT})", "dim"), indent=2
+                (f"Left out: {counted(foreign, 'node')} that it was never meant for ({WIDE_HINT})", "dim"), indent=2
             )
 
 
@@ -156,14 +157,20 @@ def _scores(page: Page, pod: PodAnswer, wide: bool) -> None:
             rows = [[plugin, *(verdict.scores[plugin] for verdict in shown)] for plugin in plugins]
             rows.append([("Total", "bold"), *(totals[verdict.name] for verdict in shown)])
             page.table(["PLUGIN", *(verdict.name for verdict in shown)], rows, 2)
-            page.more(len(ranked) - len(shown), f"nodes that fit; {_WIDE_HINT}", 2)
-    refused: dict[tuple[str, ...], list[str]] = {}
+            page.more(len(ranked) - len(shown), f"nodes that fit; {WIDE_HINT}", 2)
+    refused: dict[str, list[str]] = {}
     for verdict in pod.nodes:
         if not verdict.feasible:
-            refused.setdefault(tuple(verdict.reasons), []).append(verdict.name)
+            refused.setdefault(_refusal(verdict), []).append(verdict.name)
     if refused:
         page.heading("Nodes that do not fit")
         alike = sorted(refused.items(), key=lambda item: -len(item[1]))
         kept = alike if wide else alike[:_SHOWN]
-        page.table((), ([listed(names, len(names) if wide else 2), ", ".join(why)] for why, names in kept), 2)
-        page.more(sum(len(names) for _, names in alike[len(kept) :]), _WIDE_HINT, 2)
+        page.table((), ([listed(names, len(names) if wide else 2), why] for why, names in kept), 2)
+        page.more(sum(len(names) for _, names in alike[len(kept) :]), WIDE_HINT, 2)
+
+
+def _refusal(verdict: NodeVerdict) -> str:
+    """The reasons of built-in plugins speak for themselves. A Policy's predicates and users' plugins are named."""
+    reasons, named = ", ".join(verdict.reasons), [name for name in verdict.refused_by if name not in BUILT_IN]
+    return f"{reasons} (refused by {', '.join(named)})" if named else reasons

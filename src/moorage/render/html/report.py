@@ -17,6 +17,7 @@ from moorage.render.html.cluster_view import ClusterView, cluster_view
 from moorage.render.html.document import document
 from moorage.render.html.pod_view import PodView, pod_view, pod_views
 from moorage.render.plan import plan_verdict
+from moorage.render.why import NONE_PENDING, verdict_on, without_a_node, would_be_placed
 from moorage.scheduler.attempt import Attempt
 from moorage.simulate.simulation import Simulation
 
@@ -99,17 +100,21 @@ def why_report(answer: Why, simulation: Simulation, *, alone: bool) -> str:
 
 def _why_verdict(waiting: list[PodView], placed: list[PodView]) -> str:
     if len(placed) == 1 and not waiting:
-        pod = placed[0].answer
-        verb = {"placed": "goes to", "running": "is on"}.get(pod.state, "may go to")
-        return f"{pod.key} {verb} {pod.node}."
+        return f"{verdict_on(placed[0].answer)}."
+    unknown = [view for view in waiting if view.answer.state == "unknown"]
+    pending = [view for view in waiting if view.answer.state != "unknown"]
     parts = []
-    for unknown, words in ((False, "{} without a node, for {}."), (True, "Cannot tell for {}.")):
-        if views := [view for view in waiting if (view.answer.state == "unknown") is unknown]:
-            pods = sum(view.group.count if view.group else 1 for view in views)
-            parts.append(words.format(counted(pods, "pod"), counted(len(views), "cause")))
+    if pending:
+        parts.append(without_a_node(_pods_in(pending), len(pending)))
+    if unknown:
+        parts.append(f"Cannot tell for {counted(_pods_in(unknown), 'pod')}.")
     if placed:
-        parts.append(f"{counted(len(placed), 'pod')} would be placed.")
-    return " ".join(parts) or "No pod is Pending."
+        parts.append(would_be_placed(len(placed)))
+    return " ".join(parts) or NONE_PENDING
+
+
+def _pods_in(views: list[PodView]) -> int:
+    return sum(view.group.count if view.group else 1 for view in views)
 
 
 def check_report(answer: Checks, simulation: Simulation) -> str:

@@ -5,6 +5,8 @@ import io
 import json
 from typing import NamedTuple
 
+import pytest
+
 from moorage.api.affinity import PREFERRED, REQUIRED
 from moorage.api.meta import HOSTNAME, ZONE
 from moorage.cli.main import run
@@ -67,6 +69,15 @@ def budget(app, **spec):
     return obj("policy/v1", "PodDisruptionBudget", app, spec={"selector": {"matchLabels": {"app": app}}, **spec})
 
 
+def quota(hard):
+    return obj("v1", "ResourceQuota", "team", spec={"hard": hard})
+
+
+def dumped(doc, **metadata):
+    """Return the document as if it came from a cluster."""
+    return doc | {"metadata": doc["metadata"] | {"uid": f"uid-{doc['metadata']['name']}", **metadata}}
+
+
 def priority_class(name, value, **fields):
     return obj("scheduling.k8s.io/v1", "PriorityClass", name, value=value, **fields)
 
@@ -112,6 +123,11 @@ def simulation(*objects, config=None, **options):
     """Load the objects. Nothing has been scheduled yet."""
     reading = Reading([manifest_of(doc, "test") for doc in objects])
     return load(reading, configuration=parse_configuration(config), **options)
+
+
+def named(cases):
+    """Turn a table of cases by name into parameters."""
+    return [pytest.param(*case, id=name) for name, case in cases.items()]
 
 
 class Judgement:

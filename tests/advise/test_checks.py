@@ -5,7 +5,22 @@ import shlex
 from random import Random
 
 import pytest
-from builders import apart, budget, has, node, obj, pod, pod_spec, priority_class, simulation, spread, term, workload
+from builders import (
+    apart,
+    budget,
+    has,
+    named,
+    node,
+    obj,
+    pod,
+    pod_spec,
+    priority_class,
+    quota,
+    simulation,
+    spread,
+    term,
+    workload,
+)
 
 from moorage.advise.checks.run import check_all, check_drain, check_outage, check_rollout
 from moorage.api import codec
@@ -83,10 +98,6 @@ def autoscaler(name, maximum):
 def outcome(answer):
     (check,) = answer.checks
     return check.verdict, *(finding.code for finding in check.findings[:1])
-
-
-def named(cases):
-    return [pytest.param(*case, id=name) for name, case in cases.items()]
 
 
 SECOND_BUDGET = budget("web", maxUnavailable=1) | {"metadata": {"name": "other"}}
@@ -250,17 +261,13 @@ def test_an_outage_says_for_how_long_and_lists_the_workloads_at_zero_first():
     assert "zdb: volume data" in messages["pinned"]
 
 
-def quota(**hard):
-    return obj("v1", "ResourceQuota", "team", spec={"hard": hard})
-
-
 ROLLOUTS = {
     "room to surge": ([A, B, running("web", "ab")], ("safe",)),
     "a lone replica surges": ([A, running("web", "a")], ("safe",)),
     "a replica on every node": ([A, B, running("web", "ab", **APART)], ("stuck", "stuck")),
     "no room to surge": ([A, running("web", "aa", cpu="2")], ("stuck", "stuck")),
-    "no quota to surge": ([A, running("web", "aa"), quota(pods="2")], ("stuck", "stuck")),
-    "no need to surge": ([A, running("web", "aa", cpu="2", extra=NO_SURGE), quota(pods="2")], ("safe",)),
+    "no quota to surge": ([A, running("web", "aa"), quota({"pods": "2"})], ("stuck", "stuck")),
+    "no need to surge": ([A, running("web", "aa", cpu="2", extra=NO_SURGE), quota({"pods": "2"})], ("safe",)),
     "a Pending pod takes the freed room": (
         [A, running("web", "aa", cpu="2", extra=NO_SURGE), pod("waiting", "2")],
         ("stuck", "stuck"),
@@ -309,7 +316,7 @@ def test_a_stuck_rollout_shows_its_steps():
     named(
         {
             "anti-affinity": ([A, B, running("web", "ab", **APART)], "maxUnavailable: 1", "safe"),
-            "quota": ([A, running("web", "aa"), quota(pods="2")], "maxUnavailable: 1", "safe"),
+            "quota": ([A, running("web", "aa"), quota({"pods": "2"})], "maxUnavailable: 1", "safe"),
             "disk": ([A, B, disk(), running("web", "a", cpu="1", **USES_DISK)], "no Ready pod", "degraded"),
         }
     ),

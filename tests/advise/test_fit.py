@@ -1,7 +1,7 @@
 from random import Random
 
 import pytest
-from builders import apart, container, node, obj, pod, priority_class, simulation, spread, term, workload
+from builders import apart, container, named, node, obj, pod, priority_class, quota, simulation, spread, term, workload
 
 from moorage.advise import fit_room
 from moorage.advise.fit import fit_replicas
@@ -32,14 +32,6 @@ DISKS = obj(
     provisioner="disk.example.com",
     volumeBindingMode="WaitForFirstConsumer",
 )
-
-
-def quota(hard):
-    return obj("v1", "ResourceQuota", "team", spec={"hard": hard})
-
-
-def named(cases):
-    return [pytest.param(*case, id=name) for name, case in cases.items()]
 
 
 REPLICAS = {

@@ -3,7 +3,8 @@
 import json
 
 import pytest
-from simulate.documents import container, dumped, obj, pod, template, workload
+from builders import dumped
+from simulate.documents import container, obj, pod, template, workload
 
 from moorage.api.redaction import LAST_APPLIED, last_applied, redact
 from moorage.api.templates import same_template

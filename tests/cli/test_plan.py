@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from builders import apart, moorage, node, obj, pod, priority_class, simulation, term, workload, write
+from builders import apart, moorage, node, obj, pod, priority_class, quota, simulation, term, workload, write
 
 from moorage.api.codec import document
 
@@ -135,5 +135,7 @@ def test_shell_completion():
 
 
 def test_the_verdict_counts_refused_pods_not_their_owners(plan):
-    quota = obj("v1", "ResourceQuota", "few", spec={"hard": {"pods": "1"}})
-    assert "Not created: 2." in plan(node("a"), quota, workload("web", 3), output="text").out.splitlines()[0]
+    assert (
+        "Not created: 2."
+        in plan(node("a"), quota({"pods": "1"}), workload("web", 3), output="text").out.splitlines()[0]
+    )

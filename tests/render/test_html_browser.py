@@ -4,7 +4,7 @@ import os
 import shutil
 
 import pytest
-from builders import budget, moorage, node, pod, workload, write
+from builders import budget, dumped, moorage, node, pod, workload, write
 from conftest import BROWSERS
 
 from moorage.api.meta import ZONE
@@ -192,11 +192,6 @@ def test_a_small_report_is_readable_without_javascript(tab):
     for words in ("2 stay Pending", "kubectl patch", "zone-c", "default/cache-", "Deployment default/web", "chosen"):
         assert words in text
     assert not tab.find("#search").is_displayed()
-
-
-def dumped(doc):
-    """An object with a uid is not validated, so its names can be anything."""
-    return doc | {"metadata": doc["metadata"] | {"uid": f"uid-{doc['metadata']['name']}"}}
 
 
 @pytest.mark.parametrize("command", ["plan", "why", "check drain plain"])

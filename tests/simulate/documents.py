@@ -1,12 +1,8 @@
 """Short ways to write the documents that the API server's and loading's tests send."""
 
+from moorage.api.affinity import REQUIRED
 from moorage.api.kinds import KINDS
-from moorage.manifests.reader import Reading, manifest_of
-from moorage.scheduler.config import parse_configuration
-from moorage.simulate.loading import load
 
-HARD = "requiredDuringSchedulingIgnoredDuringExecution"
-SOFT = "preferredDuringSchedulingIgnoredDuringExecution"
 GPU = "nvidia.com/gpu"
 WEB = {"matchLabels": {"app": "web"}}
 LABELLED = {"labels": {"app": "web", "rev": "2"}}
@@ -72,17 +68,12 @@ def limit_range(kind="Container", **item):
     return obj("LimitRange", "bounds", spec={"limits": [{"type": kind, **item}]})
 
 
-def dumped(doc, **metadata):
-    """Return the document as if it came from a cluster."""
-    return doc | {"metadata": doc["metadata"] | {"uid": f"uid-{doc['metadata']['name']}", **metadata}}
-
-
 def on_nodes(*rules, field="matchExpressions"):
-    return pod(affinity={"nodeAffinity": {HARD: {"nodeSelectorTerms": [{field: [rule]} for rule in rules]}}})
+    return pod(affinity={"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{field: [rule]} for rule in rules]}}})
 
 
 def apart(**term):
-    return pod(metadata=LABELLED, affinity={"podAntiAffinity": {HARD: [{"topologyKey": "zone", **term}]}})
+    return pod(metadata=LABELLED, affinity={"podAntiAffinity": {REQUIRED: [{"topologyKey": "zone", **term}]}})
 
 
 def spread(*rules):
@@ -161,8 +152,3 @@ BUSY_SPEC = {
         {"name": "k", "csi": {"driver": "k.example.com", "readOnly": False}},
     ],
 }
-
-
-def loaded(*docs, **options):
-    reading = Reading([manifest_of(doc, "test") for doc in docs])
-    return load(reading, configuration=parse_configuration(None), **options)

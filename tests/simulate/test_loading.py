@@ -4,14 +4,14 @@ import json
 import random
 
 import pytest
+from builders import dumped
+from builders import simulation as loaded
 from simulate.documents import (
     BUSY_SPEC,
     WEB,
     claim,
     container,
-    dumped,
     limit_range,
-    loaded,
     node,
     obj,
     pod,

@@ -1,7 +1,7 @@
 """NoExecute eviction, node failure and the kubelet."""
 
 import pytest
-from builders import configuration, container, node, obj, pod, workload
+from builders import configuration, container, node, pod, quota, workload
 from simulate.scenes import create, delete, get, names, notes, patch, places, pods, set_taints, settled
 
 
@@ -280,8 +280,7 @@ def test_a_deleted_mirror_pod_comes_back():
 
 
 def test_a_pod_stuck_on_a_failed_node_gives_up_its_quota_to_its_replacement():
-    quota = obj("v1", "ResourceQuota", "one", spec={"hard": {"pods": "1"}})
-    sim = settled(node("a"), node("b"), quota, workload("web", 1))
+    sim = settled(node("a"), node("b"), quota({"pods": "1"}), workload("web", 1))
     (lost,) = places(sim, "web")
     sim.fail_node(lost)
     sim.advance(380)  # evicted at 350 s, with 30 s of grace

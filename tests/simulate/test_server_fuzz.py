@@ -5,7 +5,8 @@ import random
 from contextlib import suppress
 
 import pytest
-from simulate.documents import dumped, loaded
+from builders import dumped
+from builders import simulation as loaded
 from simulate.server_stories import STORIES
 
 from moorage.api.problems import ApiError, InputError

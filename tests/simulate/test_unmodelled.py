@@ -1,7 +1,9 @@
 """Loading rule 6: what cannot be modelled is said."""
 
 import pytest
-from simulate.documents import WEB, apart, budget, claim, dumped, loaded, node, obj, pod, template, volume, workload
+from builders import dumped
+from builders import simulation as loaded
+from simulate.documents import WEB, apart, budget, claim, node, obj, pod, template, volume, workload
 
 from moorage.api.meta import format_time
 from moorage.api.problems import InputError

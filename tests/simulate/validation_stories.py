@@ -5,7 +5,6 @@ from simulate.documents import (
     GATE,
     GPU,
     LABELLED,
-    SOFT,
     WEB,
     apart,
     budget,
@@ -29,6 +28,8 @@ from simulate.documents import (
     with_ports,
     workload,
 )
+
+from moorage.api.affinity import PREFERRED
 
 PODS = {
     "a name in capitals": (
@@ -86,7 +87,7 @@ PODS = {
             pod(
                 affinity={
                     "nodeAffinity": {
-                        SOFT: [
+                        PREFERRED: [
                             {
                                 "weight": 1,
                                 "preference": {"matchExpressions": [{"key": "a", "operator": "Gt", "values": ["-1"]}]},
@@ -99,7 +100,7 @@ PODS = {
         None,
     ),
     "a weight": (
-        [pod(affinity={"nodeAffinity": {SOFT: [{"weight": 101, "preference": {}}]}})],
+        [pod(affinity={"nodeAffinity": {PREFERRED: [{"weight": 101, "preference": {}}]}})],
         "weight: Invalid value: 101: must be in the range 1-100",
     ),
     "no topology key": ([apart(topologyKey="")], "topologyKey: Required value: can not be empty"),

@@ -82,10 +82,6 @@ def fit_nodes(simulation: Simulation, node: str, progress: Progress = no_progres
         )
 
 
-def _is_daemon(pod: Pod) -> bool:
-    return pod.is_mirror or bool((owner := pod.metadata.controller) and owner.kind == "DaemonSet")
-
-
 class _Search:
     """Each count is tried by adding all its nodes at once, as the scheduler packs them less well than one by one."""
 
@@ -132,7 +128,7 @@ class _Search:
 
     def _running(self) -> int:
         pods = self._simulation.cluster.pods.values()
-        return sum(bool(pod.node_name) and pod.active and not _is_daemon(pod) for pod in pods)
+        return sum(bool(pod.node_name) and pod.active and not pod.belongs_to_node for pod in pods)
 
     def _try(self, counts: Counts, *, look_further: bool = False) -> tuple[int, bool, set[str]]:
         """Return how many pods run, whether still more nodes would place another, and the pods that are left."""
@@ -143,13 +139,13 @@ class _Search:
         with simulation.trial():
             self._pool.add(counts)
             simulation.run_to_rest()
-            running, left = self._running(), {pod.key for pod in pending_pods(simulation) if not _is_daemon(pod)}
+            running, left = self._running(), {pod.key for pod in pending_pods(simulation) if not pod.belongs_to_node}
             more_help = False
             if left and look_further:
                 self._pool.add(dict.fromkeys(self._pool.zones, self._largest_min_domains()))
                 simulation.run_to_rest()
                 more_help = self._running() > running
-            return running, more_help, left | {pod.key for pod in self._pods if _is_daemon(pod)}
+            return running, more_help, left | {pod.key for pod in self._pods if pod.belongs_to_node}
 
     def _largest_min_domains(self) -> int:
         """Under minDomains, no new node helps until there are enough of them."""
@@ -196,7 +192,7 @@ class _Search:
 
     def _needs(self, pod: Pod) -> Amounts:
         plugin = self._filter(pod, NodeResourcesFit)
-        return plugin.wanted(pod.spec.demand) if plugin and not _is_daemon(pod) else ()
+        return plugin.wanted(pod.spec.demand) if plugin and not pod.belongs_to_node else ()
 
     def _may_use_old_nodes(self, pod: Pod) -> bool:
         """It fits on none now, but new domains or new neighbours may change that."""

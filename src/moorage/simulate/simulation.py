@@ -102,15 +102,15 @@ class Simulation:
         """When something will next happen by itself, on the scale of `now`."""
         return _earliest(self._manager.controllers)
 
-    def advance(self, seconds: float, watch: Callable[[], object] | None = None) -> None:
+    def advance(self, seconds: float) -> None:
         """Move the clock, settling at each timer on the way."""
         end = self.now + seconds
         self._world.loops.resume()
-        if not self._follow_timers(self._manager.controllers, end, watch):
+        if not self._follow_timers(self._manager.controllers, end, None):
             raise usage_error(f"timers fire more than {MAX_WAKE_UPS:,} times in that period", "advance by less")
         self._world.now = end
         self.events.expire(end)
-        self.settle(watch)
+        self.settle()
 
     def run_to_rest(self, watch: Callable[[], object] | None = None, *, nodes: bool = False) -> None:
         """Settle, and wait out what workloads are waiting on: minReadySeconds and a Job's back-off.

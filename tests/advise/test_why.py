@@ -111,7 +111,7 @@ def test_a_pod_that_a_controller_makes_can_be_named():
 
 
 def test_pending_pods_are_grouped_and_get_fixes_once():
-    objects = [*TWO, pod("fine"), pod("picky", nodeSelector={"a": "b"}), workload("big", 3, cpu="5")]
+    objects = [*TWO, pod("fine"), pod("picky", nodeSelector={"a": "b"}), pod("huge", "9"), workload("big", 2, cpu="5")]
 
     answer = why(simulation(*objects))
 
@@ -130,7 +130,7 @@ def test_alone_lists_every_pending_pod_with_its_own_fixes():
 
 
 def test_only_the_largest_groups_are_explained_in_full():
-    pods = [pod(f"p{size}", str(size)) for size in range(5, 7 + MOST_EXPLAINED_GROUPS)]
+    pods = [pod(f"p{i}", nodeSelector={"pool": str(i)}) for i in range(2 + MOST_EXPLAINED_GROUPS)]
 
     answer = why(simulation(*TWO, *pods), fixes=False)
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from moorage.advise import why_pod
-from moorage.advise.causes import cause_of
+from moorage.advise.causes import Cause, find_cause
 from moorage.advise.decisions import Decisions, pending_pods
 from moorage.advise.report import Progress, no_progress, notices
 from moorage.advise.subjects import title
@@ -112,7 +112,8 @@ class _Inquiry:
         """Explain pods that have no node yet, and those that were never created."""
         simulation, warnings = self._simulation, notices(self._simulation.warnings)
         attempts = {pod.key: self._attempt(pod) for pod in pods}
-        causes: dict[Hashable, str] = {}
+        causes: dict[Hashable, Cause] = {}
+        topics: dict[str, Hashable] = {}
         answers: dict[str, PodAnswer] = {}
         for pod in pods:
             attempt = attempts[pod.key]
@@ -120,13 +121,14 @@ class _Inquiry:
                 answers[pod.key] = why_pod.placed(simulation, attempt)
                 continue
             if (likeness := _likeness(pod, attempt)) not in causes:
-                causes[likeness] = cause_of(simulation, pod, attempt)
-            answers[pod.key] = why_pod.unplaced(simulation, pod, attempt, causes[likeness])
+                causes[likeness] = find_cause(simulation, pod, attempt)
+            answers[pod.key] = why_pod.unplaced(simulation, pod, attempt, causes[likeness].text)
+            topics[pod.key] = causes[likeness].topic
         counts = {}
         for refusal in refused:
             answer = why_pod.not_created(simulation, refusal)
             answers[answer.key], counts[answer.key] = answer, refusal.pods
-        groups = _groups([answer for answer in answers.values() if answer.node is None], counts)
+        groups = _groups([answer for answer in answers.values() if answer.node is None], topics, counts)
         firsts = (group.pods if self._alone else group.pods[:1] for group in groups)
         chosen = [key for keys in firsts for key in keys if key in attempts]
         chosen = chosen if self._alone else chosen[:MOST_EXPLAINED_GROUPS]
@@ -154,17 +156,17 @@ class _Inquiry:
         return replace(answer, fixes=found.fixes, details=details, advice=advice)
 
 
-def _groups(answers: list[PodAnswer], counts: dict[str, int]) -> list[Group]:
-    members: dict[str, list[PodAnswer]] = {}
+def _groups(answers: list[PodAnswer], topics: dict[str, Hashable], counts: dict[str, int]) -> list[Group]:
+    members: dict[Hashable, list[PodAnswer]] = {}
     for answer in answers:
-        members.setdefault(answer.cause, []).append(answer)
+        members.setdefault(topics.get(answer.key, answer.cause), []).append(answer)
     groups = [
         Group(
-            cause,
+            alike[0].cause,
             [answer.key for answer in alike],
             list(dict.fromkeys(answer.workload for answer in alike if answer.workload)),
             sum(counts.get(answer.key, 1) for answer in alike),
         )
-        for cause, alike in members.items()
+        for alike in members.values()
     ]
     return sorted(groups, key=lambda group: -group.count)

@@ -60,7 +60,7 @@ class PodAnswer(Record, frozen=True):
 
 
 class Group(Record, frozen=True):
-    """Pods that have no node, for the same cause. The first one's answer holds the nodes and the fixes."""
+    """Pods that have no node, for the same cause. The sentence, the nodes and the fixes are the first one's."""
 
     cause: str
     pods: list[str]

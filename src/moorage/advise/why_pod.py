@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from moorage.advise.causes import cause_of, diagnose, doubt_about
+from moorage.advise.causes import diagnose, doubt_about
 from moorage.advise.causes.hints import advice_for
 from moorage.advise.causes.obstacle import sentence
 from moorage.advise.causes.placement import preemption_notes, standing, victim_names
@@ -87,14 +87,14 @@ def running(simulation: Simulation, pod: Pod) -> PodAnswer:
     )
 
 
-def unplaced(simulation: Simulation, pod: Pod, attempt: Attempt, cause: str | None = None) -> PodAnswer:
+def unplaced(simulation: Simulation, pod: Pod, attempt: Attempt, cause: str) -> PodAnswer:
     """The short answer, without nodes, for a pod that got none."""
     doubt = doubt_about(simulation, pod, attempt)
     return _answer(
         simulation,
         pod,
         "unknown" if doubt else "preempting" if attempt.preemption else "pending",
-        cause or cause_of(simulation, pod, attempt),
+        cause,
         message=attempt.message,
         unknown=doubt,
         **_preemption_fields(attempt.preemption),

@@ -1,5 +1,8 @@
 """What keeps a pod off each node, and the one sentence that sums it up."""
 
+from collections.abc import Hashable
+from typing import NamedTuple
+
 from moorage.advise.causes.diagnosis import Diagnosis
 from moorage.advise.causes.obstacle import sentence
 from moorage.advise.causes.placement import victim_names
@@ -26,16 +29,27 @@ def diagnose(simulation: Simulation, pod: Pod, attempt: Attempt) -> Diagnosis | 
     return None if diagnosis.feasible.any() else diagnosis
 
 
+class Cause(NamedTuple):
+    text: str
+    topic: Hashable  # what pods with the same cause share
+
+
 def cause_of(simulation: Simulation, pod: Pod, attempt: Attempt) -> str:
     """Say in one sentence why a pod without a node has none, in the cluster as it is now."""
+    return find_cause(simulation, pod, attempt).text
+
+
+def find_cause(simulation: Simulation, pod: Pod, attempt: Attempt) -> Cause:
     if doubt := doubt_about(simulation, pod, attempt):
-        return sentence(doubt)
-    if preemption := attempt.preemption:
-        return f"It fits on {preemption.node} once preemption has removed {victim_names(pod, preemption.victims)}."
-    if diagnosis := diagnose(simulation, pod, attempt):
-        return diagnosis.cause()
-    if gates := [gate.name for gate in pod.spec.scheduling_gates]:
-        return f"The scheduler is not the problem: it does not try a pod that has a scheduling gate ({listed(gates)})."
-    if attempt.refusal == NO_NODES:
-        return "The cluster has no nodes."
-    return sentence(attempt.message or f"it fits on {attempt.node}")
+        text = sentence(doubt)
+    elif preemption := attempt.preemption:
+        text = f"It fits on {preemption.node} once preemption has removed {victim_names(pod, preemption.victims)}."
+    elif diagnosis := diagnose(simulation, pod, attempt):
+        return Cause(diagnosis.cause(), diagnosis.topic())
+    elif gates := [gate.name for gate in pod.spec.scheduling_gates]:
+        text = f"The scheduler is not the problem: it does not try a pod that has a scheduling gate ({listed(gates)})."
+    elif attempt.refusal == NO_NODES:
+        text = "The cluster has no nodes."
+    else:
+        text = sentence(attempt.message or f"it fits on {attempt.node}")
+    return Cause(text, text)

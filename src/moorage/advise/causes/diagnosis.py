@@ -1,8 +1,9 @@
 """Everything that keeps one pod off the nodes, and which part of it matters."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from inspect import isfunction
 
 import numpy as np
 
@@ -28,7 +29,7 @@ from moorage.scheduler.plugins.volume_restrictions import VolumeRestrictions
 from moorage.scheduler.plugins.volume_zone import VolumeZone
 from moorage.simulate.simulation import Simulation
 
-# Each splits a plugin's verdict into single rules. A subclass may keep another state, so the type must be exact.
+# Each splits a plugin's verdict into single rules.
 _READERS: dict[type[Plugin], Callable[[Scene, Refused], Iterator[Obstacle]]] = {
     NodeUnschedulable: node_rules.cordons,
     TaintToleration: node_rules.taints,
@@ -45,12 +46,23 @@ _READERS: dict[type[Plugin], Callable[[Scene, Refused], Iterator[Obstacle]]] = {
 _MOST_CLAUSES = 3
 
 
+def _built_in_type(plugin: Plugin) -> type[Plugin] | None:
+    """Look through subclasses that only rename a plugin. One with methods of its own may keep another state."""
+    for kind in type(plugin).__mro__:
+        if kind in _READERS:
+            return kind
+        if any(map(isfunction, vars(kind).values())):
+            break
+    return None
+
+
 class Diagnosis(Scene):
     """For an unplaced pod that the scheduler handles. Raises PluginError."""
 
     def __init__(self, simulation: Simulation, pod: Pod) -> None:
         super().__init__(simulation, pod)
         self.filters, self.feasible, refused = screen(simulation.scheduler, pod)
+        self._other_names: dict[type[Obstacle], str] = {}  # under a legacy Policy
         found: dict[object, Obstacle] = {}
         for obstacle in (obstacle for group in refused for obstacle in self._read(group) if obstacle.mask.any()):
             key = type(obstacle), obstacle.subject
@@ -58,12 +70,14 @@ class Diagnosis(Scene):
         self.obstacles = sorted(found.values(), key=lambda obstacle: obstacle.stage)
 
     def _read(self, refused: Refused) -> list[Obstacle]:
-        reader, reason = _READERS.get(type(refused.plugin)), refused.refusal.reasons[0]
+        kind, reason = _built_in_type(refused.plugin), next(iter(refused.refusal.reasons), "")
         if (refused.plugin, reason) in self.filters.rejections:
-            if type(refused.plugin) is NodeAffinity:
+            if kind is NodeAffinity:
                 return list(node_rules.labels(self, refused))
             return list(volumes.claim_rejections(self, refused)) or [Rejection(self, refused.mask, reason)]
-        obstacles = list(reader(self, refused)) if reader and refused.state is not None else []
+        obstacles = list(_READERS[kind](self, refused)) if kind and refused.state is not None else []
+        if kind and refused.plugin.name != kind.name:
+            self._other_names |= {type(obstacle): f" [{refused.plugin.name}]" for obstacle in obstacles}
         return [*obstacles, Refusal(self, refused.mask & ~self._union(obstacles), refused)]
 
     def _union(self, obstacles: list[Obstacle]) -> Mask:
@@ -113,7 +127,10 @@ class Diagnosis(Scene):
         return [
             LikeNodes(
                 [self.nodes.node(row).name for row in rows],
-                [obstacle.on(rows[0]) for obstacle in self._distinct(self.obstacles_on(rows[0]))],
+                [
+                    o.on(rows[0]) + self._other_names.get(type(o), "")
+                    for o in self._distinct(self.obstacles_on(rows[0]))
+                ],
                 foreign=not self.meant_for[rows[0]],
             )
             for rows in self.like_rows
@@ -136,6 +153,12 @@ class Diagnosis(Scene):
             left = left & ~widest.mask
             rules = [rule for rule in rules if (rule.mask & left).any()]
         return shares
+
+    def topic(self) -> Hashable:
+        """Equal for pods that are Pending for the same cause, though their sentences differ in names and numbers."""
+        meant, picking, _ = self._funnel
+        pool = frozenset((type(rule), rule.subject) for rule in picking if rule.stage == Stage.SELECTION)
+        return pool, frozenset((type(rule), rule.topic(meant)) for rule, _ in self._decisive)
 
     def cause(self) -> str:
         meant, picking, _ = self._funnel

@@ -63,6 +63,9 @@ class Skewed(Obstacle):
     def subject(self) -> Hashable:
         return self.spread.constraint
 
+    def topic(self, among: Mask) -> Hashable:
+        return self.spread.constraint.topology_key, self.spread.selector
+
     @property
     def domain_count(self) -> int:
         return int(np.count_nonzero(self.spread.eligible.occupied))

@@ -171,6 +171,10 @@ class Unmatched(_LabelRule):
 
     required: NodeSelector
 
+    @property
+    def subject(self) -> Hashable:
+        return self.required
+
     def label_rules(self, row: int) -> Sequence[Requirement]:
         return nearest_miss(self.scene.nodes, self.required, row)
 

@@ -79,6 +79,10 @@ class Obstacle:
         """Obstacles of one type with the same subject are one."""
         return None
 
+    def topic(self, among: Mask) -> Hashable:
+        """What pods must agree in to be stopped for the same cause. It leaves out amounts and their own claims."""
+        return self.subject
+
     def node(self, row: int) -> Node:
         return self.scene.nodes.node(row)
 

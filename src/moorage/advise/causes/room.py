@@ -14,6 +14,8 @@ from moorage.cluster.arrays import Mask, Vector
 from moorage.scheduler.filtering import Refused
 from moorage.scheduler.plugins.node_resources_fit import NodeResourcesFit
 
+_ALL_BUT_FULL = 0.05  # the share that is free
+
 
 @dataclass(eq=False)
 class Shortage(Obstacle):
@@ -26,6 +28,14 @@ class Shortage(Obstacle):
     @property
     def subject(self) -> Hashable:
         return self.resource
+
+    def topic(self, among: Mask) -> Hashable:
+        return self.resource, self.allocatable[among].max() < self.wanted, self._fragmented(among)
+
+    def _fragmented(self, among: Mask) -> bool:
+        """Many nodes that are all but full add up to some room too, and that is a shortage."""
+        total = np.maximum(self.free[among], 0).sum()
+        return bool(total >= max(self.wanted, _ALL_BUT_FULL * self.allocatable[among].sum()))
 
     @property
     def allocatable(self) -> Vector:
@@ -62,12 +72,13 @@ class Shortage(Obstacle):
         if largest < self.wanted:
             return f"{asks}, but {none} has more than {self._shown(largest)} allocatable, even when empty"
         total = np.maximum(self.free[among], 0).sum()
-        if total >= self.wanted:
+        every = self.scene.every(among)
+        if self._fragmented(among):
             spread = f"{self._shown(total)} is free in all, and {none} has more than {self._shown(most)}"
             return f"{asks}, but the room is fragmented: {spread}"
-        return (
-            f"{asks}, and there is a shortage: only {self._shown(total)} is free on {self.scene.every(among)} together"
-        )
+        if total >= self.wanted:
+            return f"{asks}, and there is a shortage: {every} are nearly full, with {self._shown(most)} free at most"
+        return f"{asks}, and there is a shortage: only {self._shown(total)} is free on {every} together"
 
     def notes(self, among: Mask, nearest: int) -> Iterator[str]:
         scene, node = self.scene, self.node(nearest)

@@ -28,6 +28,9 @@ class MissingClaim(Rejection):
 class UnboundClaim(Rejection):
     claim: PersistentVolumeClaim
 
+    def topic(self, among: Mask) -> Hashable:
+        return self.claim.class_name
+
 
 @dataclass(eq=False)
 class VolumeElsewhere(Obstacle):
@@ -71,6 +74,9 @@ class NoVolume(Obstacle):
     @property
     def subject(self) -> Hashable:
         return self.claim.key
+
+    def topic(self, among: Mask) -> Hashable:
+        return self.claim.class_name
 
     def distance(self) -> float:
         return 1.5

@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+from moorage.advise.causes.obstacle import sentence
 from moorage.advise.fixes.commands import pending_replicas, rewrite
 from moorage.advise.fixes.rollout import deadlock, left_pending
 from moorage.advise.fixes.search import MOST_STEPS, Found, search
 from moorage.advise.fixes.step import Harm
 from moorage.advise.fixes.trial import Change
+from moorage.advise.subjects import NO_NODES_HINT
 from moorage.advise.why_answer import Fix
 from moorage.api.pod import Pod
 from moorage.api.text import counted, listed
@@ -23,6 +25,8 @@ class Help(NamedTuple):
 
 def find_fixes(simulation: Simulation, pod: Pod, *, alone: bool) -> Help:
     """Leaves the simulation as it was. With `alone` no controller acts, so rollouts are not followed."""
+    if not simulation.cluster.nodes.row_of:
+        return Help([], [], [sentence(NO_NODES_HINT)])
     found = search(simulation, pod, _MOST_FIXES)
     ranked = sorted((_fix(simulation, pod, one, alone) for one in found), key=lambda pair: pair[0])
     fixes, details, advice = [fix for _, fix in ranked], [], []

@@ -107,7 +107,7 @@ def _clearing(obstacles: list[Obstacle], row: int) -> Iterator[Step]:
 
 def _leads(simulation: Simulation, pod: Pod, node: str | None, room_for: int) -> list[_Lead]:
     """Return the next steps, towards one node or any. They are plain data, and outlive the trial."""
-    if (leads := _before_the_queue(simulation, pod)) or not simulation.cluster.nodes.row_of:
+    if leads := _before_the_queue(simulation, pod):
         return leads
     diagnosis = Diagnosis(simulation, pod)
     rows = _targets(diagnosis) if node is None else [diagnosis.nodes.row_of[node]]

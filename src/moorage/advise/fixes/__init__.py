@@ -15,6 +15,7 @@ from moorage.api.text import counted, listed
 from moorage.simulate.simulation import Simulation
 
 _MOST_FIXES = 4
+_MOST_PREEMPTORS = 5  # following more through their victims' replacements takes seconds
 
 
 class Help(NamedTuple):
@@ -53,8 +54,11 @@ def _fix(simulation: Simulation, pod: Pod, found: Found, alone: bool) -> tuple[i
     if found.victims:
         costs.insert(0, f"preempts {listed([victim.key for victim in found.victims])}")
     reach, waiting = None, len(pending_replicas(simulation, pod))
-    left = None if alone else left_pending(simulation, pod, steps, own)
-    if left and simulation.owner_of(pod) is None:
+    cascades = bool(found.victims) and waiting > _MOST_PREEMPTORS
+    left = None if alone or cascades else left_pending(simulation, pod, steps, own)
+    if cascades:
+        reach = f"the other {waiting - 1:,} Pending pods would preempt too, which was not tried"
+    elif left and simulation.owner_of(pod) is None:
         reach, harm = "the other workload's rollout may stall or take the room back", harm + Harm.GRAVE
     elif left:
         reach = f"this leaves {counted(left, 'pod')} of {simulation.owner_of(pod)} Pending"
@@ -63,7 +67,7 @@ def _fix(simulation: Simulation, pod: Pod, found: Found, alone: bool) -> tuple[i
         reach = (
             f"this places {'both' if waiting == 2 else f'all {waiting:,}'} Pending pods of {simulation.owner_of(pod)}"
         )
-    if reach and own and own.file:
+    if left is not None and reach and own and own.file:
         reach = f"once written into {own.file}, {reach}"
     summary = ", and ".join(step.summary for step in steps)
     return harm, Fix(

@@ -213,7 +213,7 @@ class PodTopologySpread(Plugin):
         crowding = self._crowding(state.spreads, judged, node_count)
         most = largest(crowding, judged)
         if not most:
-            return self.max_score if state.keyed is None else state.keyed * float(self.max_score)
+            return self.max_score if state.keyed is None else state.keyed.astype(np.float64) * self.max_score
         # floor(100 * (most + least - crowding) / most) without a division: the added half outweighs any rounding.
         offset = (self.max_score * (most + smallest(crowding, judged)) + 0.5) / most
         crowding *= -self.max_score / most

@@ -60,8 +60,14 @@ def planned(sim, plugins, *, allow_pending=False, **settings):
     return plan_rebalance(sim, policy(plugins, **settings), allow_pending=allow_pending)
 
 
+def plan_of(sim, plugins, options=None, **settings):
+    """Plan, and take the moves back."""
+    with sim.trial():
+        return make_plan(sim, policy(plugins, **settings), options or Options())
+
+
 def executed(sim, plugins, *, allow_pending=False, **settings):
-    return execute_simulated(make_plan(sim, policy(plugins, **settings), Options(allow_pending)), sim)
+    return execute_simulated(plan_of(sim, plugins, Options(allow_pending), **settings), sim)
 
 
 def moves(answer):

@@ -11,7 +11,7 @@ from rebalance.clusters import (
     loaded,
     moves,
     places,
-    policy,
+    plan_of,
     reasons,
     running,
 )
@@ -19,7 +19,6 @@ from simulate.scenes import create, get, patch
 
 from moorage.api.problems import ApiError
 from moorage.rebalance.executor import Executor, Wait
-from moorage.rebalance.plan import make_plan
 from moorage.rebalance.planner import Options
 from moorage.rebalance.simulated import execute_simulated
 
@@ -27,9 +26,7 @@ OLD = ["old:NoSchedule"]
 
 
 def started(sim, plugins, spared=None):
-    return Executor(
-        make_plan(sim, policy(plugins), Options()), sim.scheduler, sim.now, 60, {} if spared is None else spared
-    )
+    return Executor(plan_of(sim, plugins), sim.scheduler, sim.now, 60, {} if spared is None else spared)
 
 
 def evict_next(executor, sim, now=0):
@@ -93,7 +90,7 @@ def test_a_landing_against_the_forecast_spares_the_workload_in_later_cycles_too(
 
     assert executor.next_step(1) is None
     assert [(e.to, e.as_forecast) for e in executor.answer().evictions] == [("a", False)]
-    later = make_plan(sim, policy(DUPLICATES), Options(spared=spared)).answer
+    later = plan_of(sim, DUPLICATES, Options(spared=spared)).answer
     assert moves(later) == []
     assert reasons(later) == {"backing off: the replacement of default/web-0 landed on a, against the forecast of b"}
 
@@ -112,7 +109,7 @@ def test_a_landing_against_the_forecast_spares_the_workload_in_later_cycles_too(
 def test_each_move_is_checked_again(change, reason):
     sim = loaded(node("a", "8", taints=OLD), node("b"), running("web", "a", cpu="1"))
     unpinned = {"matchExpressions": [{"key": "pinned", "operator": "DoesNotExist"}]}
-    plan = make_plan(sim, policy(TAINTS | {"DefaultEvictor": {"labelSelector": unpinned}}), Options())
+    plan = plan_of(sim, TAINTS | {"DefaultEvictor": {"labelSelector": unpinned}})
     change(sim)
 
     answer = execute_simulated(plan, sim)
@@ -124,7 +121,7 @@ def test_each_move_is_checked_again(change, reason):
 def test_a_node_that_can_no_longer_be_emptied_is_left_whole():
     apps = running("one", "a", cpu="200m"), running("two", "a", cpu="200m"), running("big", "b", cpu="2", memory="4Gi")
     sim = loaded(node("a"), node("b"), *apps, config=MOST_ALLOCATED)
-    plan = make_plan(sim, policy(high()), Options())
+    plan = plan_of(sim, high())
     create(sim, pod("late", nodeName="a"))
 
     answer = execute_simulated(plan, sim)

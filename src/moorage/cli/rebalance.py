@@ -107,12 +107,13 @@ def _run_live(
     from moorage.live.reading import read_through
     from moorage.live.rebalancing import Rebalancer, Settings
 
-    outcome = Outcome.FINE
+    outcome = Outcome.FINE if flags["interval_s"] else Outcome.PROBLEM  # one cycle that is cut short has failed
 
     def report(answer: Rebalance) -> None:
         nonlocal outcome
         _show(answer, output)
-        outcome = Outcome.FINE if flags["interval_s"] else answer.outcome
+        if not flags["interval_s"]:
+            outcome = answer.outcome
 
     settings = Settings(
         policy=policy,

@@ -167,7 +167,7 @@ class Executor:
         if pod is None or not pod.active:
             raise Stay("it has gone already")
         if not goal.scope.holds(pod):
-            raise Stay(f"{pod.node_name or 'its node'} is no longer Ready and selected")
+            raise Stay("it is not on a Ready node that the policy selects")
         if reason := goal.obstacle(pod):
             raise Stay(reason)
         if not goal.args.covers(pod) or (goal.cleans_up and not goal.wants(pod)):

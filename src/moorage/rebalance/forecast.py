@@ -138,8 +138,10 @@ class Forecaster:
         """The source must win none of kube-scheduler's likely samples, and acceptable nodes must win most."""
         count, percentage = len(self._nodes), self._scheduler.profile_of(new).percentage_of_nodes_to_score
         wanted = Sampler.wanted(count, percentage)
-        if np.count_nonzero(ranking.feasible) <= wanted:
+        left_out = np.count_nonzero(ranking.feasible) - wanted
+        if left_out <= 0:
             return
+        can_win = ranking.feasible[source] and np.count_nonzero(ranking.totals > ranking.totals[source]) <= left_out
         good, returns = 0, False
         for offset in range(_SAMPLES):
             sample, _ = self._sampler.sample(
@@ -150,6 +152,8 @@ class Forecaster:
                 returns |= not may_return
                 winners[source] = False
             good += bool(winners.any() and not (winners & ~acceptable).any())
+            if 2 * good > _SAMPLES and not can_win:
+                return
         if returns or 2 * good <= _SAMPLES:
             risk = f"might return to {self._name(source)}" if returns else "would likely land where it does not help"
             raise Stay(f"{risk}, as kube-scheduler scores only {wanted:,} of {count:,} nodes")

@@ -35,17 +35,19 @@ class Plan:
 
 def plan_rebalance(simulation: Simulation, policy: Policy | None = None, *, allow_pending: bool = False) -> Rebalance:
     """Say which evictions help. Pending pods are placed first; apart from that, the simulation is left as it was."""
-    return make_plan(simulation, policy or parse_policy(None), Options(allow_pending)).answer
+    simulation.run_to_rest()
+    with simulation.trial():
+        return make_plan(simulation, policy or parse_policy(None), Options(allow_pending)).answer
 
 
 def make_plan(simulation: Simulation, policy: Policy, options: Options) -> Plan:
+    """The planned moves stay made in the simulation: taking thousands back would cost seconds."""
     simulation.run_to_rest()
-    with simulation.trial():
-        planner = Planner(simulation, policy, options)
-        counts, before = [goal.count() for goal in planner.goals], loads(simulation.cluster)
-        planner.run()
-        goals = [goal_change(goal, count, goal.count()) for goal, count in zip(planner.goals, counts, strict=True)]
-        nodes = node_changes(before, loads(simulation.cluster))
+    planner = Planner(simulation, policy, options)
+    counts, before = [goal.count() for goal in planner.goals], loads(simulation.cluster)
+    planner.run()
+    goals = [goal_change(goal, count, goal.count()) for goal, count in zip(planner.goals, counts, strict=True)]
+    nodes = node_changes(before, loads(simulation.cluster))
     answer = Rebalance(
         evictions=[eviction(policy, move) for move in planner.moves],
         kept=kept(policy, planner.kept.values()),

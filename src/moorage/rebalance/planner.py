@@ -23,6 +23,8 @@ from moorage.simulate.simulation import Simulation
 
 # Every move lowers a measure, so planning ends by itself. This bounds how much one replica can be asked to bear.
 _MOST_MOVES_OF_A_REPLICA = 3
+# Controllers hear of typical moves in batches. Each trial copies what they have not heard of yet.
+_MOVES_BETWEEN_RESTS = 64
 
 
 class Options(NamedTuple):
@@ -56,6 +58,7 @@ class Planner:
             with self._options.timed(goal):
                 for pods in goal.nominate():
                     self._consider(index, pods)
+            self._simulation.run_to_rest()
             idle = idle + 1 if len(self.moves) == before else 0
             index = (index + 1) % len(self.goals)
 
@@ -82,6 +85,8 @@ class Planner:
             if move.successor_uid:
                 self._earlier_moves[move.successor_uid] = self._earlier_moves.get(uid, 0) + 1
         self.moves += moves
+        if len(self.moves) % _MOVES_BETWEEN_RESTS < len(moves):
+            self._simulation.run_to_rest()
 
     def _keep(self, index: int, pods: Sequence[Pod], culprit: Pod, stay: Stay) -> None:
         for pod in pods:
@@ -147,7 +152,6 @@ class Planner:
                 # The controllers would do just this, at several times the cost.
                 landed = self._running_copy(replacement.pod, forecast.node)
                 self._cluster.put(landed)
-                self._simulation.run_to_rest()
                 trial.keep()
                 return landed, forecast
         return self._play(goal, pod, forecast), forecast
@@ -168,6 +172,7 @@ class Planner:
 
     def _play(self, goal: Goal, pod: Pod, forecast: Forecast | None) -> Pod | None:
         """Evict the pod, let everything react, and return the replacement. If that goes wrong, take it back."""
+        self._simulation.run_to_rest()
         with self._simulation.trial() as trial:
             aftermath = play_out(self._simulation, pod, self._grace_s)
             for attempt in aftermath.attempts:

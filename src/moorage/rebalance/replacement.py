@@ -100,6 +100,7 @@ class Replacements:
             raise Unforeseeable(f"cannot tell whether {owner} would replace it")
         if doubt := self._simulation.gaps.about(pod):
             raise Unforeseeable(f"cannot tell where it would go: {doubt}")
+        self._simulation.run_to_rest()
         with self._simulation.trial():
             replacement = self._rehearse(pod, str(owner))
         if replacement.typical:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from contextlib import suppress
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -43,8 +44,8 @@ def why(
     given: Object | None = None
     with suppress(InputError):
         given = find_subject(simulation, pod, namespace)
-    if isinstance(given, Pod) and given.node_name:
-        return inquiry.only(why_pod.running(simulation, given))
+    if isinstance(given, Pod) and given.node_name and given.status.phase not in ("", "Pending"):
+        return inquiry.only(why_pod.on_its_node(simulation, given, None))
     turns = Turns(simulation, pod)
     inquiry.run_plan(turns)
     subject = given or find_subject(simulation, pod, namespace)
@@ -75,8 +76,8 @@ class _Inquiry:
     def about_pod(self, subject: Object, turns: Turns) -> Why:
         simulation = self._simulation
         pod = simulation.cluster.pods.get(subject.key)
-        if pod and pod.node_name:
-            return self.only(turns.answers.get(pod.metadata.uid) or why_pod.running(simulation, pod))
+        if isinstance(latest := pod or subject, Pod) and latest.node_name:
+            return self.only(why_pod.on_its_node(simulation, latest, turns.answers.get(latest.metadata.uid)))
         refused = [found for found in simulation.refused if (found.kind, found.key) == ("Pod", subject.key)]
         if pod or refused:
             return self.about([pod] if pod else [], refused)
@@ -97,9 +98,10 @@ class _Inquiry:
         if waiting or refused:
             answer = self.about(waiting, refused)
         elif pods:
-            uids = {pod.metadata.uid for pod in active}
-            seen = next((found for uid, found in turns.answers.items() if uid in uids), None)
-            answer = self.only(seen or why_pod.running(simulation, (active or pods)[0]))
+            by_uid = {pod.metadata.uid: pod for pod in active}
+            troubled = (pod for pod in active if why_pod.trouble_on_node(simulation, pod))
+            shown = next(chain(troubled, (by_uid[uid] for uid in turns.answers if uid in by_uid), active, pods))
+            answer = self.only(why_pod.on_its_node(simulation, shown, turns.answers.get(shown.metadata.uid)))
         else:
             hint = "with --alone no controller acts, so none is created" if self._alone else None
             raise usage_error(f"{title(workload)} has no pods", hint)

@@ -6,8 +6,8 @@ from moorage.advise.report import Notice, Outcome, Record
 from moorage.api.meta import Document
 from moorage.scheduler.explain import NodeVerdict
 
-# "running" has a node in the input already, and "preempting" waits for its victims to go.
-State = Literal["placed", "running", "preempting", "pending", "not-created", "unknown"]
+# "running" has a node in the input already, "stuck" cannot run on its node, and "preempting" waits for its victims.
+State = Literal["placed", "running", "stuck", "preempting", "pending", "not-created", "unknown"]
 
 
 class Removal(Record, frozen=True):
@@ -76,4 +76,4 @@ class Why(Record, frozen=True):
     @property
     def outcome(self) -> Outcome:
         states = {pod.state for pod in self.pods}
-        return Outcome.of(problem=states & {"preempting", "pending", "not-created"}, doubt="unknown" in states)
+        return Outcome.of(problem=states & {"stuck", "preempting", "pending", "not-created"}, doubt="unknown" in states)

@@ -67,7 +67,7 @@ def running(simulation: Simulation, pod: Pod) -> PodAnswer:
         verdicts, doubt = explain(scheduler, newcomer, attempt.feasible), doubt_about(simulation, newcomer, attempt)
     own = next((verdict for verdict in verdicts if verdict.name == node), None)
     if pod.finished:
-        past = f"It was on {node}, and has {pod.status.phase.lower()}"
+        past = f"It has ended on {node}"
     elif pod.status.start_time or pod.ready or not simulation.origins.is_written(pod):
         past = f"It is already on {node}"
     else:
@@ -79,12 +79,27 @@ def running(simulation: Simulation, pod: Pod) -> PodAnswer:
     else:
         instead = f"it would go to {attempt.node}" if attempt.node else "no other node has room without preemption"
         now = f"{node} would refuse it ({', '.join(own.reasons)}), and {instead}"
-    details = [f"It cannot start: {reason}."] if pod.active and (reason := simulation.waiting_reason(pod)) else []
-    details += [sentence(pod.status.message)] if pod.finished and pod.status.message else []
     cause, advice = f"{past}; judged as if it came now, {now}.", advice_for(simulation, pod, placed=True)
-    return _answer(
-        simulation, pod, "running", cause, node=node, nodes=verdicts, details=details, unknown=doubt, advice=advice
-    )
+    return _answer(simulation, pod, "running", cause, node=node, nodes=verdicts, unknown=doubt, advice=advice)
+
+
+def trouble_on_node(simulation: Simulation, pod: Pod) -> str | None:
+    """Say why a pod that has a node does not run there."""
+    if pod.status.phase == "Failed":
+        return sentence(
+            f"it has failed on {pod.node_name}: {pod.status.message or pod.status.reason or 'see its logs'}"
+        )
+    if pod.node_name not in simulation.cluster.nodes.row_of and simulation.origins.is_written(pod):
+        return f"Its nodeName is {pod.node_name}, and there is no such node."
+    reason = simulation.waiting_reason(pod) if pod.active and pod.status.phase != "Running" else None
+    return reason and sentence(f"it cannot start: {reason}")
+
+
+def on_its_node(simulation: Simulation, pod: Pod, at_its_turn: PodAnswer | None) -> PodAnswer:
+    answer = at_its_turn or running(simulation, pod)
+    if trouble := trouble_on_node(simulation, pod):
+        return replace(answer, state="stuck", cause=trouble, details=[answer.cause, *answer.details])
+    return answer
 
 
 def unplaced(simulation: Simulation, pod: Pod, attempt: Attempt, cause: str) -> PodAnswer:

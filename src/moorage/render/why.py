@@ -15,6 +15,7 @@ NONE_PENDING = "No pod is Pending."
 _VERDICTS: dict[State, tuple[str, Style]] = {
     "placed": ("{} goes to {node}", "good"),
     "running": ("{} is on {node}", "good"),
+    "stuck": ("{} does not run on {node}", "bad"),
     "preempting": ("{} must preempt", "warning"),
     "pending": ("{} stays Pending", "bad"),
     "not-created": ("{} is never created", "bad"),

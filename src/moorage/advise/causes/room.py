@@ -30,7 +30,7 @@ class Shortage(Obstacle):
         return self.resource
 
     def topic(self, among: Mask) -> Hashable:
-        return self.resource, self.allocatable[among].max() < self.wanted, self._fragmented(among)
+        return self.resource, "too large" if self.allocatable[among].max() < self.wanted else self._fragmented(among)
 
     def _fragmented(self, among: Mask) -> bool:
         """Many nodes that are all but full add up to some room too, and that is a shortage."""

@@ -57,6 +57,11 @@ class Queue:
             self.gated.pop(key, None)
             self._activate(key, self.backing_off.pop(key, parked.place if parked else self._ticket))
 
+    def sort_by(self, sort_key: Callable[[str], Any]) -> None:
+        """Put active pods in another order, to see what timing could change. A trial takes this back."""
+        self._sort_key = sort_key
+        self._active_heap = sorted((sort_key(key), ticket, key) for key, ticket in self.active.items())
+
     def gate(self, key: str, reason: str) -> None:
         self.discard(key)
         self.gated[key] = reason

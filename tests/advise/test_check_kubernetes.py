@@ -13,7 +13,7 @@ from random import Random
 from typing import NamedTuple
 
 import pytest
-from builders import apart, budget, node, obj, priority_class, spread, term, workload
+from builders import apart, budget, moorage, node, obj, priority_class, spread, term, workload
 
 from moorage.advise.checks.results import Check
 from moorage.advise.checks.run import check_drain, check_rollout
@@ -146,6 +146,18 @@ def harms(before, events):
     return found
 
 
+def recount_quotas(box):
+    """A create that fails after admission stays charged until a resync, minutes later. Bring that forward."""
+    quotas, mark = box.api.list("ResourceQuota"), str(time.monotonic_ns() // 1000)
+    for namespace in (quota["metadata"]["namespace"] for quota in quotas):
+        box.api.patch("ResourceQuota", f"{namespace}/cpu", {"spec": {"hard": {"pods": mark}}})
+    time.sleep(2)
+    for namespace in (quota["metadata"]["namespace"] for quota in quotas):
+        for owner in box.api.list("ReplicaSet", namespace) + box.api.list("StatefulSet", namespace):
+            key = f"{namespace}/{owner['metadata']['name']}"
+            box.api.patch(owner["kind"], key, {"metadata": {"annotations": {"retry": mark}}})
+
+
 def carry_out(box, actions, log):
     """Return what went wrong, by namespace."""
     listing = box.api.call("GET", "/api/v1/pods")
@@ -160,7 +172,9 @@ def carry_out(box, actions, log):
         while time.monotonic() < deadline:
             if all(finished(box, action, process) for action, process in running if action.check.verdict == "safe"):
                 break
-            time.sleep(0.5)
+            recount_quotas(box)
+        await_quiet(box, 2)
+        recount_quotas(box)
         await_quiet(box, 11)  # longer than kube-scheduler backs off, and than kubectl waits to ask again
         assert watcher.poll() is None
         found = harms(listing["items"], map(json.loads, log.read_text().splitlines()))
@@ -188,13 +202,15 @@ def test_what_is_called_safe_is_safe(box, eventually, tmp_path, seed):
     eventually(lambda: all(found["status"].get("used") for found in box.api.list("ResourceQuota")))
     box.api.create_all(workloads)
     await_quiet(box, 4)
-    simulation = Source(kubeconfig=box.kubeconfig).load()
+    dump = tmp_path / "dump.json"  # kept, so that a failure can be replayed
+    assert moorage("snapshot", "--kubeconfig", box.kubeconfig, dump).code == 0
+    simulation = Source(files=[dump]).load()
     actions = [choose(simulation, random, name) for name in names]
 
     went_wrong = carry_out(box, actions, tmp_path / "pods.jsonl")
 
     for name in names:
-        for kind in ("Deployment", "StatefulSet", "ReplicaSet", "Pod"):
+        for kind in ("Deployment", "StatefulSet", "ReplicaSet", "Pod", "ResourceQuota"):
             box.api.delete(kind, f"{name}/", grace_period_s=0)
     box.api.call("DELETE", "/api/v1/nodes")
     results = Counter(

@@ -210,6 +210,16 @@ def test_a_small_pod_may_come_first_and_take_a_large_ones_only_place(names):
     assert (check.verdict, check.findings[-1].code) == ("degraded", "chance")
 
 
+def test_priority_does_not_help_a_pod_that_comes_second():
+    nodes = A, node("b", "3"), node("c", "1"), node("home", "4")
+    large = running("large", ["a", "home"], cpu="3", priorityClassName="high", preemptionPolicy="Never")
+    never = HIGH | {"preemptionPolicy": "Never"}
+    assert (
+        check_drain(cluster(*nodes, never, large, running("small", ["a", "home"], cpu="1")), ["a"]).verdict
+        == "degraded"
+    )
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_tie_that_may_go_either_way_counts_as_lost(seed):
     """`first` has the higher priority, and b and c are alike to it. `second` can use only b."""
@@ -267,7 +277,10 @@ ROLLOUTS = {
     "a replica on every node": ([A, B, running("web", "ab", **APART)], ("stuck", "stuck")),
     "no room to surge": ([A, running("web", "aa", cpu="2")], ("stuck", "stuck")),
     "no quota to surge": ([A, running("web", "aa"), quota({"pods": "2"})], ("stuck", "stuck")),
-    "no need to surge": ([A, running("web", "aa", cpu="2", extra=NO_SURGE), quota({"pods": "2"})], ("safe",)),
+    "no need to surge": (
+        [A, running("web", "aa", cpu="2", extra=NO_SURGE), quota({"pods": "2"})],
+        ("safe", "quota-full"),
+    ),
     "a Pending pod takes the freed room": (
         [A, running("web", "aa", cpu="2", extra=NO_SURGE), pod("waiting", "2")],
         ("stuck", "stuck"),
@@ -373,6 +386,17 @@ def test_a_change_to_a_stateful_set_is_also_judged_at_its_maximum():
         cluster(A, running("web", "aa", kind="StatefulSet", cpu="1"), scaler, change), "web"
     ).checks
     assert (check.verdict, check.summary.partition(",")[0]) == ("stuck", "at the HPA maximum of 4")
+
+
+def test_the_victim_that_has_waited_longest_may_not_get_the_freed_room():
+    """As seen on a real control plane: db's pod can return only to the east, and api's takes the place first."""
+    nodes, size = (A, B, node("c", "2", zone="east"), node("d", zone="west")), {"cpu": "1100m"}
+    api = running("api", "abd", **size), budget("api", minAvailable="60%")
+    db = running("db", "bcad", kind="StatefulSet", topologySpreadConstraints=[spread("db")], **size)
+    rule = [spread("web", "kubernetes.io/hostname")]
+    web = running("web", "abd", priorityClassName="high", topologySpreadConstraints=rule, **size)
+    loaded = cluster(*nodes, HIGH, *api, db, budget("db", maxUnavailable=1), web)
+    assert outcome(check_rollout(loaded, "web")) == ("degraded", "short")
 
 
 def test_pods_that_are_slow_to_stop_make_a_rollout_preempt():

@@ -54,8 +54,8 @@ class Pool:
         names = [self._start(zone) for zone, count in counts.items() for _ in range(count)]
         simulation.run_to_rest()
         # A count that works only by preempting them is no answer.
-        for pod in [pod for name in names for pod in simulation.cluster.pods_on(name)]:
-            simulation.cluster.put(replace(pod, spec=replace(pod.spec, priority=_HIGHEST_PRIORITY)))
+        for daemon in [pod for name in names for pod in simulation.cluster.pods_on(name)]:
+            simulation.cluster.put(replace(daemon, spec=replace(daemon.spec, priority=_HIGHEST_PRIORITY)))
         for key in waiting:
             if (pod := simulation.cluster.pods.get(key)) and pod.active and not pod.node_name:
                 queue.add(key)

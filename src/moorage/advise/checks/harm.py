@@ -78,6 +78,10 @@ class Harm:
         """Yield what is about no one workload."""
         simulation, watch = self._simulation, self._watch
         yield from doubts.about_input(simulation, [pod for tally in watch.tallies.values() for pod in tally.created])
+        replaced = (tally.created[-1] for tally in watch.tallies.values() if tally.created and tally.departed)
+        if full := sorted({pod.namespace for pod in replaced if simulation.server.quotas.refusal(pod)}):
+            message = f"the quota of namespace {listed(full)} is full, so a new pod waits until an old one is gone"
+            yield Finding("quota-full", "safe", message, "if Kubernetes miscounts, that takes minutes; leave some room")
         for loop in simulation.loops:
             if loop not in watch.loops_before:
                 yield Finding("loop", "degraded", str(loop))

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from random import Random
-from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,44 +15,31 @@ from moorage.scheduler.explain import screen
 from moorage.scheduler.plugins.pod_topology_spread import HARD, PodTopologySpread
 from moorage.simulate.simulation import Simulation
 
-_LEAST_RUNS, _MOST_RUNS = 3, 24
+_LEAST_RUNS, _MOST_RUNS = 4, 24
 _PLACEMENTS = 600  # what the runs of one check may cost together, unless that allows fewer than the least
-_OVERTAKEN = 4  # the most pods that one arrival passes in the queue
 
 
 @contextmanager
 def rehearsal(simulation: Simulation, run: int = 0) -> Iterator[Watch]:
     """A watched trial in which the scheduler decides as kube-scheduler might. Each run has other ties and timing."""
-    seed, observers = simulation.scheduler.seed + run, simulation.cluster.observers
-    shuffle = _arrival_shuffler(simulation, Random(seed))
-    with simulation.trial(), Watch(simulation, Random(seed) if run else None) as watch:
+    seed = simulation.scheduler.seed + run
+    chance = Random(seed) if run else None
+    with simulation.trial(), Watch(simulation, chance) as watch:
         simulation.scheduler.forecast(seed)
+        if chance:
+            _shuffle_queue(simulation, chance, by_priority=run % 4 < 2)
         if run % 2:
             simulation.delay_stops()
-        if run:
-            observers.append(shuffle)
-        try:
-            yield watch
-        finally:
-            if run:
-                observers.remove(shuffle)
+        yield watch
 
 
-def _arrival_shuffler(simulation: Simulation, random: Random) -> Callable[[Any, Any], None]:
-    """Real controllers race to create pods, and a small pod that comes first may take a large one's only place."""
-    queue, waiting = simulation.scheduler.queue, list[str]()
+def _shuffle_queue(simulation: Simulation, chance: Random, *, by_priority: bool) -> None:
+    """Real controllers race to create pods, and a pod that has failed often backs off for longer than a new one.
 
-    def observe(old: Any, new: Any) -> None:
-        if old is None and new.kind == "Pod" and new.key in queue.active:
-            if len(queue.active) == 1:
-                waiting.clear()
-            for key in random.sample(waiting, random.randint(0, min(len(waiting), _OVERTAKEN))):
-                if key in queue.active:
-                    queue.discard(key)
-                    queue.add(key)
-            waiting.append(new.key)
-
-    return observe
+    So any pod may be the first to try the last place. Priority counts only among pods that wait at the same moment.
+    """
+    pods = simulation.cluster.pods
+    simulation.scheduler.queue.sort_by(lambda key: (-pods[key].spec.priority if by_priority else 0, chance.random()))
 
 
 def worst_of(simulation: Simulation, act: Callable[[Watch], list[Check]], limit: Verdict = "stuck") -> list[Check]:

@@ -92,6 +92,11 @@ def test_control_characters_never_reach_the_terminal(plan):
     assert plan(node("a"), dumped).json["pods"][0]["name"] == "x\x1b[31m\u202e"
 
 
+def test_a_usage_error_escapes_the_argument_that_it_repeats():
+    result = moorage("plan", "\x1b]0;title\x07")
+    assert (result.code, "(\\x1b]0;title\\x07)" in result.err) == (2, True)
+
+
 def test_with_no_source_the_options_are_shown():
     result = moorage("plan")
     assert (result.code, "--nodes" in result.err) == (2, True)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import click
 
 from moorage.api.problems import ApiError, InputError
+from moorage.api.text import printable
 from moorage.cli.output import BAD_INPUT, report
 
 COMMANDS = {
@@ -68,6 +69,7 @@ def run(arguments: Sequence[str]) -> int:
         report("error", error.problems if isinstance(error, InputError) else [str(error)])
         return BAD_INPUT
     except click.ClickException as error:
+        error.message = printable(error.message)
         error.show()
         return error.exit_code
     except click.exceptions.Exit as done:

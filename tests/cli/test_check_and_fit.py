@@ -2,7 +2,7 @@ from xml.etree import ElementTree
 
 import click
 import pytest
-from builders import budget, moorage, node, obj, pod, workload, write
+from builders import budget, dumped, moorage, node, obj, pod, workload, write
 
 from moorage.advise.checks.results import Check, Checks, Finding
 from moorage.render.check import checks_page
@@ -119,3 +119,12 @@ def test_long_findings_are_wrapped_and_their_commands_are_not():
     assert max(map(len, prose)) <= 110
     assert " ".join(prose).split().count("word") == 120
     assert last.strip() == command
+
+
+def test_a_dumped_node_with_a_redacted_label_can_be_drained(tmp_path):
+    dump = dumped(node("a", labels={"team": "***HIDDEN***"}))
+    result = moorage("check", "-f", write(tmp_path / "in.json", dump, node("b")), "-o", "json")
+    assert [check["subject"] for check in result.json["checks"] if check["kind"] == "drain"] == ["a", "b"]
+    update = node("a", labels={"team": "***HIDDEN***", "tier": "not valid"})
+    refused = moorage("check", "-f", write(tmp_path / "in.json", dump, update))
+    assert (refused.code, "not valid" in refused.err, "HIDDEN" in refused.err) == (2, True, False)

@@ -128,3 +128,10 @@ def test_a_dumped_node_with_a_redacted_label_can_be_drained(tmp_path):
     update = node("a", labels={"team": "***HIDDEN***", "tier": "not valid"})
     refused = moorage("check", "-f", write(tmp_path / "in.json", dump, update))
     assert (refused.code, "not valid" in refused.err, "HIDDEN" in refused.err) == (2, True, False)
+
+
+def test_fit_finds_a_deployment_that_only_its_pods_tell_of(tmp_path):
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-abc", "uid": "1", "controller": True}
+    replica = dumped(pod("web-abc-x", "1", on="a", labels={"pod-template-hash": "abc"}), ownerReferences=[owner])
+    result = moorage("fit", "deploy/web", "-f", write(tmp_path / "in.json", node("a", "4"), replica), "-o", "json")
+    assert (result.json["replicas"], result.json["additional"]) == (1, 3)

@@ -5,12 +5,13 @@ from msgspec.structs import replace
 from moorage.advise.checks import doubts
 from moorage.advise.fit_room import copy_of, room_for
 from moorage.advise.report import Notice, Outcome, Record, notices
-from moorage.advise.subjects import NO_NODES_HINT, find_object, title
+from moorage.advise.subjects import NO_NODES_HINT, title
+from moorage.advise.why_subject import find_subject, pods_of
 from moorage.api.meta import Object
 from moorage.api.pod import Pod
 from moorage.api.problems import ApiError, usage_error
 from moorage.api.quantity import milli
-from moorage.api.workloads import WORKLOAD_KINDS, AnyWorkload, DaemonSet, StatefulSet
+from moorage.api.workloads import AnyWorkload, DaemonSet, StatefulSet
 from moorage.simulate.controllers.autoscaler import autoscaler_of
 from moorage.simulate.simulation import Simulation
 
@@ -47,8 +48,18 @@ def fit_replicas(simulation: Simulation, workload: str, namespace: str | None = 
         raise usage_error("the input has no nodes", NO_NODES_HINT)
     with simulation.trial():
         simulation.run_to_rest()
-        subject = find_object(simulation.cluster, workload, (*WORKLOAD_KINDS, "Pod"), namespace)
+        subject = _subject(simulation, workload, namespace)
         return replace(_fit(simulation, _top(simulation, subject), preempt), warnings=notices(simulation.warnings))
+
+
+def _subject(simulation: Simulation, text: str, namespace: str | None) -> Object:
+    """The newest pod stands for a workload that the input lacks."""
+    subject = find_subject(simulation, text, namespace)
+    if simulation.cluster.get(subject.kind, subject.key):
+        return subject
+    if pods := pods_of(simulation, subject):
+        return max(pods, key=lambda pod: pod.metadata.creation_timestamp or "")
+    raise usage_error(f"{title(subject)} is never created", "moorage why explains that")
 
 
 def _top(simulation: Simulation, subject: Object) -> AnyWorkload | Pod:

@@ -66,6 +66,7 @@ _OTHER_KINDS = (
     Kind("ValidatingWebhookConfiguration", "admissionregistration.k8s.io/v1", "validatingwebhookconfigurations", False),
 )
 
+VOLUME_KINDS = ("PersistentVolume", "PersistentVolumeClaim")
 KINDS = {kind.name: kind for kind in (*SCHEDULING_KINDS, *_OTHER_KINDS)}
 
 

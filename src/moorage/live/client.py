@@ -132,7 +132,7 @@ class Client:
         timeout_s: float = 70,  # the server gives up after 60
         may_write: Callable[[], bool] = lambda: True,
     ) -> None:
-        self.connection, self.timeout_s, self.may_write = connection, timeout_s, may_write
+        self.connection, self.may_write = connection, may_write
         self._limit = _RateLimit(qps, burst) if qps > 0 else None
         self._prefix = str(URL(connection.server))
         self._timeout = aiohttp.ClientTimeout(total=timeout_s, sock_connect=_CONNECT_TIMEOUT_S)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from moorage.api.kinds import VOLUME_KINDS
 from moorage.api.meta import Object, OwnerReference
 from moorage.api.pod import Pod
 from moorage.api.problems import ApiError
@@ -12,7 +13,6 @@ from moorage.scheduler.attempt import Attempt
 from moorage.simulate.simulation import Simulation
 
 _INTERCHANGEABLE = ("ReplicaSet", "ReplicationController")
-_VOLUME_KINDS = ("PersistentVolumeClaim", "PersistentVolume")
 
 
 class NotReplaced(Stay):
@@ -48,7 +48,7 @@ class Aftermath:
 
     def observe(self, old: Any, new: Any) -> None:
         if not isinstance(old or new, Pod):
-            if new is not None and new.kind in _VOLUME_KINDS and not self._bound:
+            if new is not None and new.kind in VOLUME_KINDS and not self._bound:
                 self.volumes[new.kind, new.key] = new
         elif new is None:
             if old.metadata.uid != self._pod.metadata.uid:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from moorage.api import codec
+from moorage.api.kinds import VOLUME_KINDS
 from moorage.api.meta import Object
 from moorage.api.pod import Pod
 from moorage.api.problems import ApiError
@@ -17,7 +18,6 @@ from moorage.live.informer import Informer
 
 T = TypeVar("T", bound=Object)
 
-_VOLUME_KINDS = ("PersistentVolume", "PersistentVolumeClaim")
 WATCHED_KINDS = (
     "Namespace",
     "StorageClass",
@@ -25,7 +25,7 @@ WATCHED_KINDS = (
     "Node",
     "CSINode",
     "CSIStorageCapacity",
-    *_VOLUME_KINDS,
+    *VOLUME_KINDS,
     "VolumeAttachment",
     "Service",
     "ReplicaSet",
@@ -76,7 +76,7 @@ class Mirror:
 
     async def catch_up(self) -> None:
         """Read afresh whatever an earlier leader may have written. A watch can lag without any sign."""
-        for kind in ("Pod", *_VOLUME_KINDS):
+        for kind in ("Pod", *VOLUME_KINDS):
             self.informers[kind].relist()
         await self.until_whole()
 
@@ -114,7 +114,7 @@ class Mirror:
         if new is None:
             assert old is not None
             self.cluster.remove(old)
-        elif new.kind not in _VOLUME_KINDS or not self._hides_reservation(old, new):
+        elif new.kind not in VOLUME_KINDS or not self._hides_reservation(old, new):
             self.cluster.put(new)
 
     def _hides_reservation(self, old: Object | None, new: Object) -> bool:
@@ -123,5 +123,5 @@ class Mirror:
 
     def _replace_stale_volume(self, old: Object | None, new: Object | None) -> None:
         # Unreserve puts back the version that it knew, and updates may have been held back since.
-        if new is not None and new.kind in _VOLUME_KINDS and not reservation(new):
+        if new is not None and new.kind in VOLUME_KINDS and not reservation(new):
             self.refresh(new)

@@ -105,3 +105,9 @@ def test_a_configuration_is_found_inside_its_config_map(tmp_path, doc):
     data = {"README": "The Policy: see: below", "config": json.dumps(doc, indent="\t")}
     (path := tmp_path / "map.json").write_text(json.dumps(obj("v1", "ConfigMap", "scheduler", data=data)))
     assert read_configuration(path).document == doc
+
+
+def test_a_file_without_a_kind_is_told_so(tmp_path):
+    (tmp_path / "policy.yaml").write_text("apiVersion: v1\npredicates: []\n")
+    with pytest.raises(InputError, match="or Policy, found none"):
+        read_configuration(tmp_path / "policy.yaml")

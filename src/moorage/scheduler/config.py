@@ -66,7 +66,8 @@ def parse_configuration(
             profile, extenders = read_policy(doc, locate, classic_scale)
             return Configuration((profile,), ConfigurationDocument(extenders=extenders), doc)
         if doc.get("kind") != KIND:
-            raise InputError(mistake(locate, ("kind",), f"expected {KIND} or Policy, found {doc.get('kind')}"))
+            found = doc.get("kind") or "none"
+            raise InputError(mistake(locate, ("kind",), f"expected {KIND} or Policy, found {found}"))
         if doc.get("apiVersion") in OLD_VERSIONS:
             message = f"kube-scheduler no longer reads {doc['apiVersion']}; read as v1, with today's default plugins"
             warnings.append(Problem("old-version", message, locate(("apiVersion",)), f"use {GROUP}/v1"))

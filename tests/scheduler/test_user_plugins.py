@@ -5,6 +5,9 @@ from pathlib import Path
 import pytest
 from builders import configuration, moorage, node, pod, workload, write
 
+from moorage.advise.why import why
+from moorage.source import Source
+
 EXAMPLES = Path(__file__).parents[2] / "examples/plugins"
 NODES = [node(name, labels={"price": price}) for name, price in (("a", "0.4"), ("b", "0.1"), ("c", "0.2"))]
 
@@ -82,6 +85,16 @@ def test_permit_holds_a_gang_until_all_of_it_has_room(run):
     short = run("Plugin", GANG, workload("gang", 2, cpu="3"))
     assert short.code == 1
     assert ["timeout" in entry["message"] for entry in short.json["pods"]] == [True, True]
+
+
+def test_why_on_a_settled_cluster_knows_what_permit_refused(run, tmp_path):
+    run("Plugin", GANG, workload("gang", 2, cpu="3"))
+    settled = Source(
+        files=[tmp_path / "cluster.json"], config=tmp_path / "config.json", plugins=[tmp_path / "mine.py"]
+    ).load()
+    settled.settle()
+    answers = why(settled, fixes=False).pods
+    assert [(answer.state, "timeout" in answer.cause) for answer in answers] == [("pending", True)] * 2
 
 
 @pytest.mark.parametrize(

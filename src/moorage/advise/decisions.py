@@ -39,6 +39,10 @@ class Decisions:
         simulation.on_attempt.append(note)
         try:
             simulation.run_to_rest()
+            if untried := self._untried_with_room():
+                for key in untried:
+                    queue.add(key)
+                simulation.run_to_rest()
         finally:
             simulation.on_attempt.remove(note)
         # Some pods get no turn: gated ones, another scheduler's, and those that a stored cluster has tried already.
@@ -48,6 +52,11 @@ class Decisions:
                 last.pop(pod.key, None)
                 known = last[pod.key] = simulation.scheduler.judge(pod)
             known.unknown = known.unknown or simulation.gaps.about(pod)
+
+    def _untried_with_room(self) -> list[str]:
+        """Return the waiting pods that the filters let through. Only a real turn asks Reserve and Permit."""
+        scheduler, pods = self._simulation.scheduler, self._simulation.cluster.pods
+        return sorted(key for key in scheduler.queue.parked if key not in self.last and scheduler.judge(pods[key]).node)
 
     def victims(self, pod_key: str) -> list[str]:
         attempts = self.preemptions.get(pod_key, ())

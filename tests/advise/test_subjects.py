@@ -39,6 +39,10 @@ def test_a_workload_is_found(cluster, text, namespace, expected):
         (lambda c: find_object(c, "service/web", KINDS), "the kinds are deployment and statefulset"),
         (lambda c: find_object(c, "deployment/", KINDS), "KIND/NAME"),
         (lambda c: find_node(c, "node1"), 'did you mean "node-1"?'),
+        (
+            lambda c: select_nodes(c, "topology.kubernetes.io/rack=1"),
+            "no node has the label topology.kubernetes.io/rack",
+        ),
         (lambda c: select_nodes(c, "zone=east"), 'did you mean "topology.kubernetes.io/zone"?'),
         (lambda c: select_nodes(c, "topology.kubernetes.io/zone=north"), "are east and west"),
         (lambda c: select_nodes(c, ""), "KEY=VALUE"),

@@ -92,8 +92,10 @@ def select_nodes(cluster: Cluster, text: str) -> list[Node]:
     for rule in selector.requirements if nodes else ():
         values = sorted(cluster.nodes.domains(rule.key).values)
         if not values:
-            long_form = min((key for key in keys if key.endswith(f"/{rule.key}")), key=len, default=None)
-            hint = f'did you mean "{long_form}"?' if long_form else did_you_mean(rule.key, keys)
+            # Most keys share a prefix, which would make any two look alike.
+            by_name = {key.rpartition("/")[2]: key for key in sorted(keys, key=lambda key: (-len(key), key))}
+            match = closest(rule.key.rpartition("/")[2], by_name)
+            hint = f'did you mean "{by_name[match]}"?' if match else f"no node has the label {rule.key}"
         elif not any(map(rule.accepts, values)):
             hint = f"the values of {rule.key} are {listed(values, most=6)}"
     raise usage_error(f'no node matches "{text}"', hint)

@@ -120,3 +120,16 @@ def test_the_random_cases_give_every_plugin_work():
     used = {e.plugin for seed in range(40) for e in planned(*random_case(seed)[:2]).evictions}
 
     assert len(used) == 7
+
+
+@pytest.mark.parametrize("seed", SEEDS[::4])
+def test_clean_up_leaves_no_more_pods_pending_and_keeps_to_budgets(seed):
+    sim, plugins, allowed = random_case(seed)
+    before = places(sim).get(None, 0)
+
+    answer = executed(sim, plugins | {"PodLifeTime": {"maxPodLifeTimeSeconds": 60}})
+
+    taken = Counter(eviction.workload.rpartition("/")[2] for eviction in answer.evictions)
+    assert places(sim).get(None, 0) <= before
+    assert all(taken[app] <= most for app, most in allowed.items())
+    assert answer.failures == []

@@ -148,7 +148,8 @@ def _scores(page: Page, pod: PodAnswer, wide: bool) -> None:
         shown = ranked[:_SHOWN] + [verdict for verdict in ranked[_SHOWN:] if verdict.name == pod.node]
         plugins, tied = list(ranked[0].scores), sum(verdict.total == ranked[0].total for verdict in ranked)
         totals: dict[str, Cell] = {
-            v.name: (f"{v.total}{' (tie)' if tied > 1 and v.total == ranked[0].total else ''}", "bold") for v in ranked
+            v.name: (f"{v.total:,}{' (tie)' if tied > 1 and v.total == ranked[0].total else ''}", "bold")
+            for v in ranked
         }
         page.gap()
         if wide:

@@ -27,17 +27,17 @@ def standing(verdicts: list[NodeVerdict], name: str) -> str:
     if not best.scores:
         return "fits, and no node was scored"
     if own.total < best.total:
-        return f"fits, but scores {best.total - own.total} less than {best.name}, {_lead(best, own)}"
+        return f"fits, but scores {best.total - own.total:,} less than {best.name}, {_lead(best, own)}"
     if tied := [verdict.name for verdict in ranked[1:] if verdict.total == own.total]:
-        return f"ties with {listed(tied)} at {own.total} points, so kube-scheduler may pick any of them"
+        return f"ties with {listed(tied)} at {own.total:,} points, so kube-scheduler may pick any of them"
     second = ranked[1]
-    return f"scores {own.total} against {second.total} for {second.name}, {_lead(own, second)}"
+    return f"scores {own.total:,} against {second.total:,} for {second.name}, {_lead(own, second)}"
 
 
 def _lead(ahead: NodeVerdict, behind: NodeVerdict) -> str:
     leads = {plugin: score - behind.scores.get(plugin, 0) for plugin, score in ahead.scores.items()}
     plugin = max(leads, key=leads.__getitem__)
-    return f"mostly by {plugin} (+{leads[plugin]})"
+    return f"mostly by {plugin} (+{leads[plugin]:,})"
 
 
 def victim_names(pod: Pod, victims: tuple[Pod, ...]) -> str:

@@ -121,8 +121,8 @@ def test_long_findings_are_wrapped_and_their_commands_are_not():
     assert last.strip() == command
 
 
-def test_a_dumped_node_with_a_redacted_label_can_be_drained(tmp_path):
-    dump = dumped(node("a", labels={"team": "***HIDDEN***"}))
+def test_a_dumped_node_with_redacted_values_can_be_drained(tmp_path):
+    dump = dumped(node("a", labels={"team": "***HIDDEN***"}, taints=["team=***HIDDEN***:NoSchedule"]))
     result = moorage("check", "-f", write(tmp_path / "in.json", dump, node("b")), "-o", "json")
     assert [check["subject"] for check in result.json["checks"] if check["kind"] == "drain"] == ["a", "b"]
     update = node("a", labels={"team": "***HIDDEN***", "tier": "not valid"})

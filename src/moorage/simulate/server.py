@@ -136,7 +136,8 @@ class Server:
             errors = metadata_errors(kind, new.metadata)
             if isinstance(old, Pod):  # it goes on sharing its spec
                 new = replace(codec.make_pod(new.metadata, old.spec, old.status), node_name=old.node_name)
-        inherited = list(metadata_errors(kind, old.metadata))  # a dump is taken as it is, and may be redacted
+        # A dump is taken as it is, and may be redacted.
+        inherited = list(object_errors(old) if kind == "Node" else metadata_errors(kind, old.metadata))
         self._check(new, old, (error for error in errors if error not in inherited))
         return new
 

@@ -55,6 +55,15 @@ def test_every_kind_that_may_be_missing_has_its_consequence():
     assert [kind for kind in optional if not forbidden_warnings([kind])] == []
 
 
+def test_a_snapshot_escapes_control_characters(tmp_path):
+    status = {"conditions": [{"type": "Ready", "status": "False", "message": "\x1b\x7f\x9b\u202e"}]}
+    doc = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a\x9b"}, "status": status}
+    save_snapshot({}, [doc], tmp_path / "s")
+    text = (tmp_path / "s").read_text()
+    assert not set(text) & set("\x1b\x7f\x9b\u202e")
+    assert json.loads(text)["items"][1]["metadata"]["name"] == "a\x9b"
+
+
 def test_a_snapshot_that_fails_leaves_the_old_one(tmp_path):
     def documents():
         yield node("a")

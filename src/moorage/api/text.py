@@ -15,6 +15,11 @@ def printable(text: str, *, json: bool = False) -> str:
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
+def printable_json(text: str) -> str:
+    """JSON escapes most control characters itself, so a long text seldom needs searching."""
+    return text if text.isascii() and "\x7f" not in text else printable(text, json=True)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun if count == 1 else noun + 's'}"
 

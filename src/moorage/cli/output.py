@@ -10,7 +10,7 @@ import click
 import msgspec
 
 from moorage.api.problems import Location, Problem
-from moorage.api.text import printable
+from moorage.api.text import printable, printable_json
 
 if TYPE_CHECKING:
     from moorage.advise.report import Notice, Outcome, Progress
@@ -38,9 +38,9 @@ def show(answer: Any, output: str, text: Callable[[], "Page"], **others: Callabl
     """Print an answer in the chosen format. `others` makes each further format, by name."""
     if output == "json":
         encoded = msgspec.json.encode(answer)
-        # JSON escapes most control characters itself. Large answers are for programs, and stay on one line.
+        # Large answers are for programs, and stay on one line.
         shown = (msgspec.json.format(encoded) if len(encoded) < 2**20 else encoded).decode()
-        click.echo(shown if shown.isascii() and "\x7f" not in shown else printable(shown, json=True))
+        click.echo(printable_json(shown))
     elif output == "yaml":
         from moorage.manifests.writer import to_yaml
 

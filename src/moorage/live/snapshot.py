@@ -11,7 +11,7 @@ from moorage.api.codec import encode
 from moorage.api.meta import Document
 from moorage.api.problems import Problem
 from moorage.api.redaction import redact
-from moorage.api.text import listed
+from moorage.api.text import listed, printable_json
 from moorage.simulate.gaps import SNAPSHOT_FORMAT
 
 # For kinds that may not be listed: the answers that suffer.
@@ -58,7 +58,7 @@ def write_snapshot(header: Document, documents: Iterable[Document], stream: IO[b
     """Write a JSON List with one redacted object a line, so that grep and diff work on it."""
     stream.write(b'{"apiVersion":"v1","kind":"List","items":[\n' + encode(header))
     for doc in documents:
-        stream.write(b",\n" + encode(redact(doc)))
+        stream.write(b",\n" + printable_json(encode(redact(doc)).decode()).encode())
     stream.write(b"\n]}\n")
 
 

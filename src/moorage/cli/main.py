@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -69,8 +70,8 @@ def run(arguments: Sequence[str]) -> int:
         report("error", error.problems if isinstance(error, InputError) else [str(error)])
         return BAD_INPUT
     except click.ClickException as error:
-        error.message = printable(error.message)
-        error.show()
+        error.show(shown := io.StringIO())
+        click.echo(printable(shown.getvalue()), err=True, nl=False)
         return error.exit_code
     except click.exceptions.Exit as done:
         return done.exit_code

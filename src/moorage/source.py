@@ -107,9 +107,11 @@ class Source:
 
     def _read(self, stored: Simulation | None) -> Reading:
         """Read all the objects, the cluster's first, so that files are updates to them."""
-        made_up = [manifest_of(doc, "--nodes") for doc in made_up_nodes(self.nodes, self.zones)] if self.nodes else []
         reading = read_manifests(self.files, strict=self.strict) if self.files else Reading()
-        reading.manifests[:0] = (_dumped(stored) if stored else self._live()) + made_up
+        reading.manifests[:0] = _dumped(stored) if stored else self._live()
+        if self.nodes:
+            taken = {manifest.metadata.name for manifest in reading.manifests if manifest.kind == "Node"}
+            reading.manifests += [manifest_of(doc, "--nodes") for doc in made_up_nodes(self.nodes, self.zones, taken)]
         return reading
 
     def _live(self) -> list[Manifest]:

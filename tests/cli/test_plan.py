@@ -97,6 +97,12 @@ def test_a_usage_error_escapes_the_argument_that_it_repeats():
     assert (result.code, "(\\x1b]0;title\\x07)" in result.err) == (2, True)
 
 
+def test_made_up_nodes_are_added_beside_their_namesakes(tmp_path):
+    answer = moorage("plan", "-f", write(tmp_path / "in.json", node("node-2")), "--nodes", "2x1cpu,1Gi", "-o", "json")
+    sizes = {entry["name"]: entry["allocatable"]["cpu"] for entry in answer.json["nodes"]}
+    assert sizes == {"node-1": 1000, "node-2": 4000, "node-3": 1000}
+
+
 def test_with_no_source_the_options_are_shown():
     result = moorage("plan")
     assert (result.code, "--nodes" in result.err) == (2, True)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from moorage.api.affinity import EFFECTS
 from moorage.api.meta import HOSTNAME, ZONE, Document
@@ -113,8 +113,11 @@ class _Pool:
         }
 
 
-def made_up_nodes(specs: Sequence[str], zones: int | None) -> list[Document]:
-    """Return the nodes of all descriptions, dealt out over the zones in turn. Raises InputError."""
+def made_up_nodes(specs: Sequence[str], zones: int | None, taken: Container[str] = ()) -> list[Document]:
+    """Return the nodes of all descriptions, dealt out over the zones in turn. Raises InputError.
+
+    They get no name that is `taken`, since a namesake would be an update and add no node.
+    """
     pools: list[_Pool] = []
     problems: list[Problem] = []
     for spec in specs:
@@ -135,6 +138,8 @@ def made_up_nodes(specs: Sequence[str], zones: int | None) -> list[Document]:
     for pool in pools:
         for _ in range(pool.count):
             numbers[pool.prefix] += 1
+            while f"{pool.prefix}-{numbers[pool.prefix]}" in taken:
+                numbers[pool.prefix] += 1
             zone = f"zone-{chr(ord('a') + len(nodes) % zones)}" if zones else None
             nodes.append(pool.node(f"{pool.prefix}-{numbers[pool.prefix]}", zone))
     return nodes

@@ -28,7 +28,10 @@ class Demand(Struct, frozen=True, cache_hash=True):
     non_zero_memory: int = 0
 
     def get(self, resource: str) -> int:
-        return dict(self.requests).get(resource, 0)
+        for name, amount in self.requests:
+            if name == resource:
+                return amount
+        return 0
 
 
 def to_milli(resources: ResourceList) -> Milli:

@@ -1,5 +1,5 @@
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -13,9 +13,11 @@ from moorage.cluster.counts import Counts
 from moorage.cluster.pods import PodQuery
 from moorage.cluster.terms import PodTerms, Rule, Term, terms_of
 from moorage.scheduler.plugin import Event, Plugin, PluginArgs, Refusal, Rejected
-from moorage.scheduler.vectors import as_codes, first_failure, largest, smallest, tally
+from moorage.scheduler.vectors import as_codes, constant, largest, smallest, tally
 
-AFFINITY, ANTI_AFFINITY, EXISTING_ANTI_AFFINITY = 1, 2, 3
+# The check that kube-scheduler makes first has the largest code, so the maximum is the first failure.
+AFFINITY, ANTI_AFFINITY, EXISTING_ANTI_AFFINITY = 3, 2, 1
+_ZERO = constant(0)
 _REASONS = {
     AFFINITY: "node(s) didn't match pod affinity rules",
     ANTI_AFFINITY: "node(s) didn't match pod anti-affinity rules",
@@ -121,22 +123,21 @@ class InterPodAffinity(Plugin):
         if change is not None:
             near = dense.per_domain(counts, domains)[domains.codes[rows]] + change[rows] > 0
         elif domains.one_row_each:
-            near = dense.per_node(counts)[rows] > 0
+            near = dense.per_node(counts)[rows] > _ZERO
         else:
             near = domains.expand(dense.per_domain(counts, domains) > 0)[rows]
-        return near & domains.member[rows]
+        return near if domains.member_count == len(self.nodes) else near & domains.member[rows]
 
     def filter(self, state: State, rows: Rows) -> Array:
-        codes = as_codes(~self._attracted(state, rows)) if state.terms.affinity else None
+        failures = [as_codes(~self._attracted(state, rows)) * AFFINITY] if state.terms.affinity else []
         for term in state.terms.anti_affinity:
             query = self.query(term)
             near = self._near(self.cluster.index.counts(query), term.topology_key, rows, state.changes.get(query))
-            codes = first_failure(codes, as_codes(near) * np.uint8(ANTI_AFFINITY))
+            failures.append(as_codes(near) * ANTI_AFFINITY)
         for rule, counts in state.repelled_by.items():
             near = self._near(counts, rule.term.topology_key, rows, state.changes.get(rule))
-            codes = first_failure(codes, as_codes(near) * np.uint8(EXISTING_ANTI_AFFINITY))
-        assert codes is not None
-        return codes
+            failures.append(as_codes(near))  # 1 is EXISTING_ANTI_AFFINITY
+        return reduce(np.maximum, failures)
 
     def _attracted(self, state: State, rows: Rows) -> Mask:
         query = self.query(*state.terms.affinity)
@@ -172,7 +173,7 @@ class InterPodAffinity(Plugin):
     def score(self, state: list[Pull], feasible: Mask) -> Vector | int:
         points: dict[str, Vector] = {}
         for counts, key, weight in state:
-            more = self.cluster.dense.per_domain(counts, self.nodes.domains(key)) * float(weight)
+            more = self.cluster.dense.per_domain(counts, self.nodes.domains(key)) * constant(weight)
             more[-1] = 0.0
             points[key] = points[key] + more if key in points else more
         if len(points) > 1:
@@ -192,4 +193,4 @@ def _occurrences(rules: dict[Pod, list[Rule]], rule: Rule, pod: Pod) -> int:
 def _normalized(points: Vector, mask: Mask, scale: int) -> Vector | int:
     least, most = smallest(points, mask), largest(points, mask)
     # Upstream divides first, so 29 out of 100 scores 28.
-    return np.floor((points - least) / (most - least) * float(scale)) if most > least else 0
+    return np.floor((points - least) / (most - least) * constant(scale)) if most > least else 0

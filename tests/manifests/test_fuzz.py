@@ -111,7 +111,7 @@ def test_the_screen_passes_sound_objects_and_nothing_that_the_walk_refuses():
         for changed in (doc, *(damaged(rng, doc) for _ in range(ROUNDS // 10))):
             walk = Walk(unknown_fields=True)
             walk.check(copy.deepcopy(changed), type_name)
-            with suppress(msgspec.ValidationError):
+            with suppress(InputError):
                 manifest = manifest_of(changed, "test")
                 passes = screen.passes(manifest.raw, manifest.spec)
                 assert passes or changed is not doc

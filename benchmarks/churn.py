@@ -4,17 +4,19 @@
 
 It starts a sandbox with a leader and a standby, and prints their resident memory. moorage's caches are bounded but
 take thousands of distinct workloads to fill, so a warm-up at full speed fills them first. It fails if either process
-grows by more than 5% after that. It needs Linux and the Kubernetes binaries.
+grows by more than 3% in the second half of the run. It needs Linux and the Kubernetes binaries.
 """
 
 import argparse
+import functools
 import itertools
 import re
 import sys
 import time
-from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from moorage.live.client import path_of
 from moorage.live.sandbox.plane import Sandbox
 
 NODES, WORKLOADS, REPLICAS = 50, 100, 5
@@ -49,22 +51,18 @@ def pods(number, replicas):
         yield {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
-def churn(api, warm_up):
-    """Replace one workload at each step, and one node at every fifth. Yield how many pods have been bound."""
-    nodes, workloads, bound = deque(range(NODES)), deque(), 0
-    api.create_all(map(node, nodes))
-    for number in itertools.count():
-        api.create_all(pods(number, 1 if number < warm_up else REPLICAS))
-        workloads.append(number)
-        if len(workloads) > WORKLOADS:
-            query = {"labelSelector": f"app=app-{workloads.popleft()}"}
-            gone = api.call("DELETE", "/api/v1/namespaces/default/pods", {"gracePeriodSeconds": 0}, query=query)
-            bound += sum("nodeName" in pod["spec"] for pod in gone["items"])
-        if number % 5 == 0:
-            nodes.append(nodes[-1] + 1)
-            api.create(node(nodes[-1]))
-            api.delete("Node", f"node-{nodes.popleft()}")
-        yield bound
+def step(api, warm_up, number):
+    """Replace one workload, and at every fifth step one node. Return how many of the old pods had been bound."""
+
+    def pods_of(workload):
+        return pods(workload, 1 if workload < warm_up else REPLICAS) if workload >= 0 else ()
+
+    api.create_all(pods_of(number))
+    if number % 5 == 0:
+        api.create(node(NODES + number // 5))
+        api.delete("Node", f"node-{number // 5}")
+    paths = [path_of("Pod", "default", pod["metadata"]["name"]) for pod in pods_of(number - WORKLOADS)]
+    return sum("nodeName" in api.call("DELETE", path, {"gracePeriodSeconds": 0})["spec"] for path in paths)
 
 
 def resident_mib(sandbox, name):
@@ -96,19 +94,26 @@ def main():
         start_replicas(sandbox)
         print("    moment  pods bound  leader MiB  standby MiB")
         report(sandbox, "start", 0)
-        steps = churn(sandbox.api, options.warm_up)
-        warm = report(sandbox, "warm", max(itertools.islice(steps, options.warm_up), default=0))
-        began, reports = time.monotonic(), 0
-        for step, bound in enumerate(steps, 1):
-            time.sleep(max(0, began + step * REPLICAS / options.pods_per_second - time.monotonic()))
+        sandbox.api.create_all(map(node, range(NODES)))
+        advance = functools.partial(step, sandbox.api, options.warm_up)
+        with ThreadPoolExecutor(16) as pool:
+            # In rounds, so that no step overtakes the one whose pods it deletes.
+            rounds = (
+                range(options.warm_up)[first : first + WORKLOADS] for first in range(0, options.warm_up, WORKLOADS)
+            )
+            bound = sum(sum(pool.map(advance, numbers)) for numbers in rounds)
+        samples, began = [report(sandbox, "warm", bound)], time.monotonic()
+        for steps in itertools.count(1):
+            bound += advance(options.warm_up + steps - 1)
+            time.sleep(max(0, began + steps * REPLICAS / options.pods_per_second - time.monotonic()))
             minute = (time.monotonic() - began) / 60
-            if minute >= options.minutes * (reports + 1) / REPORTS:
-                last, reports = report(sandbox, f"{minute:.1f} min", bound), reports + 1
-                if reports == REPORTS:
+            if minute >= options.minutes * len(samples) / REPORTS:
+                samples.append(report(sandbox, f"{minute:.1f} min", bound))
+                if len(samples) > REPORTS:
                     break
-    growth = max(after / before - 1 for before, after in zip(warm, last, strict=True))
-    print(f"growth after the warm-up: {growth:.1%}")
-    return growth > 0.05 or not bound
+    growth = max(end / middle - 1 for middle, end in zip(samples[REPORTS // 2], samples[-1], strict=True))
+    print(f"growth in the second half: {growth:.1%}")
+    return growth > 0.03 or not bound
 
 
 if __name__ == "__main__":

@@ -12,7 +12,8 @@ from moorage.api.kinds import SCHEDULING_KINDS
 from moorage.cli.main import run as moorage
 from moorage.live import client
 from moorage.live.client import path_of
-from moorage.live.snapshot import forbidden_warnings, save_snapshot
+from moorage.live.snapshot import save_snapshot
+from moorage.simulate.gaps import forbidden_warnings
 
 real = pytest.mark.kubernetes("helm")
 

@@ -23,7 +23,8 @@ def command(file: str, context: str | None, kubeconfig: str | None) -> None:
     """
     from moorage.live.kubeconfig import load_connection
     from moorage.live.reading import read_through
-    from moorage.live.snapshot import forbidden_warnings, save_snapshot, write_snapshot
+    from moorage.live.snapshot import save_snapshot, write_snapshot
+    from moorage.simulate.gaps import forbidden_warnings
 
     if not Path(file).absolute().parent.is_dir():
         raise usage_error(f"the folder {Path(file).parent} does not exist")

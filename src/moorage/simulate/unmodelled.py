@@ -21,7 +21,7 @@ from moorage.api.workloads import WORKLOAD_KINDS, AnyWorkload
 from moorage.cluster.cluster import Cluster
 from moorage.manifests.manifest import Manifest
 from moorage.scheduler.scheduler import Scheduler
-from moorage.simulate.gaps import Gaps, SnapshotHeader
+from moorage.simulate.gaps import Gaps, SnapshotHeader, forbidden_warnings
 from moorage.simulate.identity import is_made_up
 from moorage.simulate.origins import Origins
 from moorage.simulate.owners import kind_of
@@ -68,7 +68,7 @@ def survey(
     found.sidecars()
     found.nodes()
     found.owners()
-    found.forbidden_kinds()
+    found.warnings += forbidden_warnings(header.forbidden_kinds)
     found.budgets()
     found.namespace_labels()
     claims, pods = found.volumes(), found.absent_pods()
@@ -195,11 +195,6 @@ class _Survey:
         if missing:
             message = f"the input lacks {counted(len(missing), 'owner')} of pods ({listed(sorted(missing), most=2)})"
             self._warn("missing-owners", f"{message}; each is taken to make copies of its pods", None, hint=_DUMP_HINT)
-
-    def forbidden_kinds(self) -> None:
-        if kinds := sorted(self._header.forbidden_kinds):
-            message = f"the cluster did not allow listing {listed(kinds, most=8)}, so the answer leaves them out"
-            self._warn("forbidden-kinds", message, None, hint="ask for the right to list them in all namespaces")
 
     def budgets(self) -> None:
         kind = "PodDisruptionBudget"

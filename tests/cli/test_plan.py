@@ -83,6 +83,11 @@ def test_exit_codes(plan, objects, code, text):
     assert (result.code, text in result.out) == (code, True), result.out
 
 
+def test_why_cannot_tell_that_nothing_is_pending_beside_an_operator(tmp_path):
+    source = write(tmp_path / "in.json", node("a"), obj("monitoring.coreos.com/v1", "Prometheus", "k8s", spec={}))
+    assert moorage("why", "-f", source).code == 3
+
+
 def test_control_characters_never_reach_the_terminal(plan):
     dumped = pod("x", schedulerName="evil\x1b[2J\x9b")
     dumped["metadata"] |= {"uid": "1", "name": "x\x1b[31m\u202e"}

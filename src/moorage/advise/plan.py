@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable
 
 from moorage.advise.decisions import Decisions
-from moorage.advise.report import Notice, Outcome, Progress, Record, no_progress, notices
+from moorage.advise.report import Notice, Outcome, Progress, Record, no_progress, notices, omits_pods
 from moorage.advise.usage import NodeUsage, node_usage
 from moorage.api.meta import OwnerReference
 from moorage.api.pod import Pod
@@ -14,8 +14,6 @@ from moorage.scheduler.attempt import Attempt
 from moorage.simulate.simulation import Simulation
 
 _EXPLAINED_GROUPS = 20
-# Warnings that mean that the plan leaves out pods which would be there.
-_DOUBTS = ("custom-resource",)
 
 
 class Placement(Record, frozen=True, gc=False):
@@ -75,7 +73,7 @@ class Plan(Record, frozen=True):
     @property
     def outcome(self) -> Outcome:
         problem = self.obstacles or any(not group.unknown for group in self.pending)
-        doubt = any(pod.unknown for pod in self.pods) or any(warning.code in _DOUBTS for warning in self.warnings)
+        doubt = any(pod.unknown for pod in self.pods) or omits_pods(self.warnings)
         return Outcome.of(problem=problem, doubt=doubt)
 
 

@@ -40,6 +40,11 @@ class Notice(Record, frozen=True):
     hint: str | None = None
 
 
+def omits_pods(warnings: Iterable[Notice]) -> bool:
+    """Whether the input would make pods that the answer leaves out."""
+    return any(warning.code == "custom-resource" for warning in warnings)
+
+
 def notices(problems: Iterable[Problem]) -> list[Notice]:
     return [
         Notice(p.code, p.message, p.at.file if p.at else None, p.at.line if p.at else None, p.hint)

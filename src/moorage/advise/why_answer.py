@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from moorage.advise.report import Notice, Outcome, Record
+from moorage.advise.report import Notice, Outcome, Record, omits_pods
 from moorage.api.meta import Document
 from moorage.scheduler.explain import NodeVerdict
 
@@ -76,4 +76,5 @@ class Why(Record, frozen=True):
     @property
     def outcome(self) -> Outcome:
         states = {pod.state for pod in self.pods}
-        return Outcome.of(problem=states & {"stuck", "preempting", "pending", "not-created"}, doubt="unknown" in states)
+        doubt = "unknown" in states or (not states and omits_pods(self.warnings))
+        return Outcome.of(problem=states & {"stuck", "preempting", "pending", "not-created"}, doubt=doubt)

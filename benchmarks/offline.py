@@ -5,6 +5,7 @@ python benchmarks/offline.py [NAME...]
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -12,8 +13,8 @@ import time
 from pathlib import Path
 
 import clusters
-import yaml
 
+PLAIN = re.compile(r"(?!True|False)[A-Za-z/][\w./-]{3,}")
 CASES = {
     "apps-10k": lambda: clusters.apps(5000, 10_000),
     "apps-150k": lambda: clusters.apps(5000, 150_000),
@@ -27,13 +28,29 @@ CASES = {
 }
 
 
+def block(value):
+    """Return the lines of block-style YAML, as kubectl writes it. PyYAML would take minutes over a large dump."""
+    if not value or not isinstance(value, (dict, list)):
+        return [value if isinstance(value, str) and PLAIN.fullmatch(value) else json.dumps(value)]
+    lines = []
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        first, *rest = inner = block(item)
+        if isinstance(value, list):
+            lines += [f"- {first}", *(f"  {line}" for line in rest)]
+        elif item and isinstance(item, (dict, list)):
+            lines += [f"{key}:", *(f"  {line}" for line in inner)]
+        else:
+            lines.append(f"{key}: {first}")
+    return lines
+
+
 def save(objects, path):
     """Write one object at a time: a child's peak memory starts at its parent's."""
     with path.open("w") as file:
         if path.suffix == ".yaml":
             file.write("apiVersion: v1\nkind: List\nitems:\n")
             for obj in objects:
-                yaml.dump([json.loads(json.dumps(obj))], file, Dumper=yaml.CSafeDumper)  # the copy has no aliases
+                file.write("\n".join(block([obj])) + "\n")
         else:
             file.write('{"apiVersion": "v1", "kind": "List", "items": [')
             file.writelines(("," if index else "") + json.dumps(obj) for index, obj in enumerate(objects))

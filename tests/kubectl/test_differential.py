@@ -52,6 +52,11 @@ def without_generated_names(text):
     return re.sub(r"(-[b-z2-9]{8,10})?-[bcdfghj-np-tv-xz24-9]{5}\b", "-*", text)
 
 
+def with_sorted_warnings(text):
+    """kubectl joins a drain's warnings in the order of a Go map, which changes from run to run."""
+    return re.sub(r"(?m)(?<=^Warning: ).*", lambda found: "; ".join(sorted(found[0].split("; "))), text)
+
+
 def test_writing_verbs_print_and_exit_as_kubectl_does(real, tmp_path, monkeypatch):
     lone = pod("lone", nodeName="a")
     files = {
@@ -82,7 +87,7 @@ def test_writing_verbs_print_and_exit_as_kubectl_does(real, tmp_path, monkeypatc
         for result in seen:
             if line.startswith("rollout status"):  # kubectl also prints the states on the way
                 result[1] = "".join(result[1].splitlines()[-1:])
-            result[2] = "" if line.startswith("~") else without_generated_names(result[2])
+            result[2] = "" if line.startswith("~") else with_sorted_warnings(without_generated_names(result[2]))
         if seen[0] != seen[1]:
             differences[f"{number}: {line}"] = seen
 

@@ -1,3 +1,10 @@
-from moorage.cli.main import main
+def main() -> None:
+    try:
+        from moorage.cli import main as cli  # here, so that Ctrl-C during the imports prints no traceback
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
+    cli.main()
 
-main()
+
+if __name__ == "__main__":
+    main()

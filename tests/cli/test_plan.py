@@ -143,6 +143,12 @@ def test_ctrl_c_ends_the_command_quietly(tmp_path):
         assert (process.stderr.read(), process.wait(), pipe.closed) == (b"", 130, False)
 
 
+def test_ctrl_c_during_start_up_is_quiet_too(tmp_path):
+    (tmp_path / "click.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")
+    with start("plan", env=os.environ | {"PYTHONPATH": str(tmp_path)}) as process:
+        assert (process.stderr.read(), process.wait()) == (b"", 130)
+
+
 def test_shell_completion():
     assert "_MOORAGE_COMPLETE" in moorage("completion", "bash").out
     words = {"_MOORAGE_COMPLETE": "bash_complete", "COMP_WORDS": "moorage plan --zo", "COMP_CWORD": "2"}

@@ -11,7 +11,7 @@ from msgspec.structs import force_setattr
 from moorage.api import classes, storage, workloads
 from moorage.api.affinity import NO_AFFINITY
 from moorage.api.kinds import KINDS, qualified_kind
-from moorage.api.meta import EMPTY_JSON, Document, Model, Object, ObjectMeta, key_of
+from moorage.api.meta import EMPTY_JSON, Document, Model, Object, ObjectMeta, interned, key_of
 from moorage.api.node import Node
 from moorage.api.pod import Pod, PodSpec, PodStatus, group_of, held_demand
 from moorage.api.policy import PodDisruptionBudget, Service
@@ -93,6 +93,8 @@ def parse_spec(raw: Json) -> PodSpec:
     force_setattr(spec, "raw", Raw(raw))
     if spec.affinity is not NO_AFFINITY:
         force_setattr(spec, "affinity", _shared(type(spec.affinity), encode(spec.affinity)))
+    if spec.tolerations:
+        force_setattr(spec, "tolerations", interned(spec.tolerations))
     if constraints := spec.topology_spread_constraints:
         force_setattr(spec, "topology_spread_constraints", tuple(_shared(type(c), encode(c)) for c in constraints))
     return spec

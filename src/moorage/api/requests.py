@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from moorage.api.meta import Model
+from moorage.api.meta import Model, interned
 from moorage.api.quantity import CPU, MEMORY, ResourceList, is_tracked, milli, scheduler_amount
 
 Amounts = tuple[tuple[str, int], ...]  # sorted by name, in the scheduler's units, without zeros
@@ -78,4 +78,4 @@ def demand(
         absent = {r: amount for r, amount in _NON_ZERO_MILLI.items() if r not in real and r not in overhead}
         non_zero = finished(summed(absent) | pod_level)
     counted = dict(non_zero)
-    return Demand(requests, scoring, counted.get(CPU, 0), counted.get(MEMORY, 0))
+    return interned(Demand(requests, scoring, counted.get(CPU, 0), counted.get(MEMORY, 0)))

@@ -17,7 +17,7 @@ from moorage.scheduler.filtering import passing
 from moorage.scheduler.order import Sampler
 from moorage.scheduler.plugin import PluginError
 from moorage.scheduler.scheduler import Scheduler
-from moorage.scheduler.scoring import run_scorers
+from moorage.scheduler.scoring import total_scores
 
 _SAMPLES = 8  # places on the circle of nodes from which kube-scheduler's scan is taken to start
 
@@ -96,10 +96,7 @@ class Forecaster:
                     victims = listed([victim.key for victim in preemption.victims])
                     raise Stay(f"its replacement would preempt {victims} on {preemption.node}")
                 return None
-            totals = np.zeros(self._nodes.size)
-            for _, weight, values in run_scorers(profile, pod, feasible):
-                if not isinstance(values, int):  # the same score for all changes nothing
-                    totals += values * weight
+            totals = total_scores(profile, pod, feasible, np.zeros(self._nodes.size))
         except PluginError as error:
             raise Stay(f"cannot tell where it would go: {error}") from None
         totals[~feasible] = -1.0

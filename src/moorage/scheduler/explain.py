@@ -10,7 +10,7 @@ from moorage.cluster.arrays import ALL_ROWS, Mask
 from moorage.scheduler.filtering import Filters, Refused, passing, refusals
 from moorage.scheduler.plugin import PluginError, Refusal
 from moorage.scheduler.scheduler import Scheduler
-from moorage.scheduler.scoring import run_scorers
+from moorage.scheduler.scoring import run_scorers, total_scores
 
 
 class NodeVerdict(Struct, frozen=True, gc=False, rename="camel"):
@@ -57,13 +57,10 @@ def weighted_scores(scheduler: Scheduler, pod: Pod, feasible: Mask) -> dict[str,
 def best_nodes(scheduler: Scheduler, pod: Pod) -> list[str]:
     """Return all the nodes that tie for first place, any of which kube-scheduler may choose."""
     feasible = screen(scheduler, pod).feasible
-    if not feasible.any():
-        return []
-    totals = np.zeros(len(feasible))
     if np.count_nonzero(feasible) > 1:
-        for _, weight, values in run_scorers(scheduler.profile_of(pod), pod, feasible):
-            totals += values * weight
-    return scheduler.cluster.nodes.names(feasible & (totals == totals[feasible].max()))
+        totals = total_scores(scheduler.profile_of(pod), pod, feasible, np.zeros(len(feasible)))
+        feasible = feasible & (totals == totals[feasible].max())
+    return scheduler.cluster.nodes.names(feasible)
 
 
 def explain(scheduler: Scheduler, pod: Pod, scored: Mask | None = None) -> list[NodeVerdict]:

@@ -26,12 +26,18 @@ def run_scorers(profile: Profile, pod: Pod, feasible: Mask) -> list[tuple[Plugin
     return scores
 
 
-def best_row(profile: Profile, pod: Pod, feasible: Mask, tie_break: Vector) -> int:
-    totals = tie_break
+def total_scores(profile: Profile, pod: Pod, feasible: Mask, start: Vector) -> Vector:
+    """Return `start` plus the weighted scores, valid on feasible rows. The result may be `start` itself."""
+    totals = start
     for _, weight, values in run_scorers(profile, pod, feasible):
-        # The same score for every node cannot change the winner.
+        # The same score for every node cannot change their order.
         if not isinstance(values, int):
             weighted = values if weight == 1 else values * constant(weight)
-            totals = totals + weighted if totals is tie_break else np.add(totals, weighted, totals)
+            totals = totals + weighted if totals is start else np.add(totals, weighted, totals)
+    return totals
+
+
+def best_row(profile: Profile, pod: Pod, feasible: Mask, tie_break: Vector) -> int:
+    totals = total_scores(profile, pod, feasible, tie_break)
     row = totals.argmax()
     return int(row if feasible[row] else (totals * feasible).argmax())

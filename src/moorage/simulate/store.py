@@ -190,8 +190,7 @@ def _settings(database: sqlite3.Connection, path: Path) -> dict[str, Any]:
     """Return nothing if the file holds no cluster."""
     if not database.execute("PRAGMA user_version").fetchone()[0]:
         return {}
-    with _reading(path):
-        rows = database.execute("SELECT name, value FROM settings")
+    with _reading(database, path, "SELECT name, value FROM settings") as rows:
         settings = {name.decode(): msgspec.json.decode(value) for name, value in rows}
     if not settings and database.execute("SELECT 1 FROM objects").fetchone():
         raise _damaged(path, "it has objects but no settings")
@@ -199,10 +198,11 @@ def _settings(database: sqlite3.Connection, path: Path) -> dict[str, Any]:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    """Whatever stored values do not have the form that was written is damage."""
+def _reading(database: sqlite3.Connection, path: Path, query: str) -> Iterator[sqlite3.Cursor]:
+    """Yield the query's rows. Whatever stored values do not have the form that was written is damage."""
     try:
-        yield
+        with closing(database.execute(query)) as rows:  # a half-read cursor keeps its lock after the connection closes
+            yield rows
     except (msgspec.MsgspecError, ValueError, TypeError, LookupError, AttributeError) as error:
         raise _damaged(path, f"{type(error).__name__}: {error}") from None
 
@@ -215,8 +215,8 @@ def _restore(
     seed: int | None,
     detailed: bool,
 ) -> tuple[Simulation, Objects]:
-    with _reading(path):
-        objects = _parsed(database.execute("SELECT kind, node, document FROM objects ORDER BY rowid"))
+    with _reading(database, path, "SELECT kind, node, document FROM objects ORDER BY rowid") as rows:
+        objects = _parsed(rows)
         simulation = Simulation.restore(
             objects.values(),
             settings["state"],

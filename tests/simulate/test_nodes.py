@@ -1,7 +1,7 @@
 """NoExecute eviction, node failure and the kubelet."""
 
 import pytest
-from builders import configuration, container, node, pod, quota, workload
+from builders import apart, configuration, container, node, pod, priority_class, quota, term, workload
 from simulate.scenes import create, delete, get, names, notes, patch, places, pods, set_taints, settled
 
 
@@ -245,6 +245,25 @@ def test_an_endless_loop_is_stopped_and_reported(kind, spec, cause):
 
     assert [loop.cause for loop in sim.loops] == [cause]
     assert "for ever" in sim.rollout_state(get(sim, kind, "web")).stuck
+
+
+def test_a_victims_replacement_can_take_the_nominated_node_for_ever():
+    """kube-scheduler skips InterPodAffinity while no placed pod has anti-affinity, so a nominee's is not heard."""
+    sim = settled(node("a"), priority_class("high", 1000), workload("web", 1))
+    create(sim, pod("vital", priorityClassName="high", affinity=apart(term("web"))))
+
+    sim.run_to_rest()
+
+    assert [(loop.node, loop.cause) for loop in sim.loops] == [("a", "preempted by default/vital")]
+
+
+def test_many_preemptors_on_one_node_are_no_loop():
+    sim = settled(node("a"), priority_class("high", 1000), workload("web", 20, cpu="200m"))
+    create(sim, workload("vital", 15, kind="StatefulSet", cpu="200m", priorityClassName="high"))
+
+    sim.run_to_rest()
+
+    assert (sim.loops, sum(bool(found.node_name) for found in pods(sim, "vital"))) == ([], 15)
 
 
 def test_a_loop_ends_with_its_cause():

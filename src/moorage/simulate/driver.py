@@ -42,7 +42,8 @@ class Driver:
     def schedule(self) -> bool:
         """Empty the scheduler's queue. Return whether there was anything in it."""
         world, scheduler, failures = self._world, self._scheduler, self._failures
-        tried = preempted = False
+        tried = False
+        victims: list[Pod] = []
         while decision := scheduler.schedule_next(world.now):
             attempt, effects = decision
             tried = True
@@ -57,10 +58,11 @@ class Driver:
                     self._mark_pending(effect)
                 elif isinstance(effect, Evict):
                     self._preempt(effect)
-                    preempted = True
-            if preempted:
+                    victims.append(effect.victim)
+            if victims:
+                world.loops.count_preemption(attempt.pod, victims)
                 self._manager.update_budgets()  # the next preemptor must see what this one has spent
-                preempted = False
+                victims = []
                 if self.many_victims:
                     break
         return tried

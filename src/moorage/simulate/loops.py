@@ -28,6 +28,7 @@ class Loops:
     def __init__(self, journal: Journal) -> None:
         self._suspects: UndoDict[str, dict[tuple[str, str], Loop]] = UndoDict(journal)  # by node, then by owner
         self._halted: dict[tuple[str, str], Loop] = {}
+        self._preemptions: UndoDict[str, int] = UndoDict(journal)  # by the preemptor's uid
         self.on_resume: Callable[[str, str], object] = lambda kind, key: None
         journal.enlist_attributes(self, "_halted")
 
@@ -41,6 +42,15 @@ class Loops:
         for (kind, key, node), cause in causes.items():
             earlier = self._suspects.get(node, {}).get((kind, key))
             self._note(Loop(kind, key, node, cause, earlier.rounds + 1 if earlier else 1))
+
+    def count_preemption(self, preemptor: Pod, victims: Iterable[Pod]) -> None:
+        """A pod preempts again and again if its victims' replacements take the room that it made."""
+        uid = preemptor.metadata.uid
+        rounds = self._preemptions[uid] = self._preemptions.get(uid, 0) + 1
+        for pod in victims if rounds >= ROUNDS else ():
+            if owner := pod.metadata.controller:
+                key = key_of(pod.namespace, owner.name)
+                self._note(Loop(owner.kind, key, pod.node_name, f"preempted by {preemptor.key}", rounds))
 
     def _note(self, loop: Loop) -> None:
         self._suspects[loop.node] = self._suspects.get(loop.node, {}) | {(loop.kind, loop.key): loop}

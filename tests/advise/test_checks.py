@@ -210,6 +210,21 @@ def test_a_small_pod_may_come_first_and_take_a_large_ones_only_place(names):
     assert (check.verdict, check.findings[-1].code) == ("degraded", "chance")
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_an_old_pod_may_be_gone_before_the_scheduler_sees_the_next_new_one(seed):
+    """Seen on a real control plane: `api` ends up on three nodes, and `web` has no room on the fourth."""
+    nodes = node("a", "4"), node("b", "3"), node("c", "4"), node("d", "3")
+    rolling = {"strategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 1}}}
+    workloads = (
+        running("api", "bbdd", cpu="1100m", priorityClassName="high", extra=rolling, **APART),
+        running("web", "acc", cpu="1200m"),
+        running("db", "abd", kind="StatefulSet", cpu="800m"),
+        running("proxy", "ac", cpu="500m"),
+        [budget("proxy", minAvailable=2), budget("db", minAvailable=2)],
+    )
+    assert check_rollout(cluster(*nodes, HIGH, *workloads, seed=seed), "api").verdict == "degraded"
+
+
 def test_priority_does_not_help_a_pod_that_comes_second():
     nodes = A, node("b", "3"), node("c", "1"), node("home", "4")
     large = running("large", ["a", "home"], cpu="3", priorityClassName="high", preemptionPolicy="Never")

@@ -1,6 +1,7 @@
 """Every node's kubelet: admitting pods, starting them and stopping them. No container runs."""
 
 from collections import Counter, defaultdict
+from random import Random
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -56,7 +57,8 @@ class Kubelets(Controller):
         self.stopping: list[str] = []
         self._blocked: UndoDict[str, bool] = UndoDict(world.journal)  # pods that wait for their node or a volume
         self.stops_last = False
-        world.journal.enlist_attributes(self, "starting", "stopping", "stops_last")
+        self.chance: Random | None = None  # if given, it decides which pods a step stops or starts
+        world.journal.enlist_attributes(self, "starting", "stopping", "stops_last", "chance")
 
     def notice(self, kind: str, changes: list[Change]) -> None:
         for old, new in changes:
@@ -150,15 +152,26 @@ class Kubelets(Controller):
 
     def step(self) -> bool:
         """Stop the terminating pods or, if there are none, start the waiting ones. Return whether there were any."""
-        if self.stopping and not (self.stops_last and self.starting):
-            keys, self.stopping = self.stopping, []
+        stops_last = self.chance.random() < 0.5 if self.chance else self.stops_last
+        if self.stopping and not (stops_last and self.starting):
+            keys, self.stopping = self._now_and_later(self.stopping)
             self._stop(keys)
         elif self.starting:
-            keys, self.starting = self.starting, []
+            keys, self.starting = self._now_and_later(self.starting)
             self._start(keys)
         else:
             return False
         return True
+
+    def _now_and_later(self, keys: list[str]) -> tuple[list[str], list[str]]:
+        if self.chance is None:
+            return keys, []
+        keys, count = self.chance.sample(keys, len(keys)), self.chance.randint(1, len(keys))
+        return keys[:count], keys[count:]
+
+    def step_early(self) -> bool:
+        """If there is a race, perhaps take a step before the scheduler has its turn."""
+        return self.chance is not None and self.chance.random() < 0.5 and self.step()
 
     def _stop(self, keys: list[str]) -> None:
         for pod in map(self.cluster.pods.get, keys):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
+from random import Random
 
 from moorage.api.meta import Document, Object
 from moorage.api.node import Node
@@ -82,6 +83,8 @@ class Simulation:
         Returns False if nothing more can happen without waiting.
         """
         self._manager.run()
+        if self._manager.kubelet.step_early():
+            return True
         while self._driver.schedule():
             self._manager.run()
             if self._driver.many_victims and self._manager.kubelet.stopping:
@@ -147,6 +150,10 @@ class Simulation:
     def delay_stops(self) -> None:
         """Have pods start before terminating ones are gone, as under a long grace period. A trial takes this back."""
         self._manager.kubelet.stops_last = True
+
+    def race(self, chance: Random) -> None:
+        """Have pods stop and start a few at a time, before or after the scheduler's turn. A trial takes this back."""
+        self._manager.kubelet.chance = chance
 
     def fail_node(self, name: str) -> None:
         """Have the node fall silent. The control plane notices 50 s later."""

@@ -15,7 +15,7 @@ from moorage.scheduler.explain import screen
 from moorage.scheduler.plugins.pod_topology_spread import HARD, PodTopologySpread
 from moorage.simulate.simulation import Simulation
 
-_LEAST_RUNS, _MOST_RUNS = 4, 24
+_LEAST_RUNS, _MOST_RUNS = 4, 64
 _PLACEMENTS = 600  # what the runs of one check may cost together, unless that allows fewer than the least
 
 
@@ -27,9 +27,11 @@ def rehearsal(simulation: Simulation, run: int = 0) -> Iterator[Watch]:
     with simulation.trial(), Watch(simulation, chance) as watch:
         simulation.scheduler.forecast(seed)
         if chance:
-            _shuffle_queue(simulation, chance, by_priority=run % 4 < 2)
-        if run % 2:
-            simulation.delay_stops()
+            _shuffle_queue(simulation, chance, by_priority=run % 8 in (0, 1, 3, 6))
+            if run % 2:  # half of the runs, as harm that needs a race is the rarest
+                simulation.race(chance)
+            elif run % 4:
+                simulation.delay_stops()
         yield watch
 
 

@@ -9,9 +9,9 @@ from msgspec import Raw
 from msgspec.structs import force_setattr
 
 from moorage.api import classes, storage, workloads
-from moorage.api.affinity import NO_AFFINITY
+from moorage.api.affinity import NO_AFFINITY, Toleration
 from moorage.api.kinds import KINDS, qualified_kind
-from moorage.api.meta import EMPTY_JSON, Document, Model, Object, ObjectMeta, interned, key_of
+from moorage.api.meta import EMPTY_JSON, Document, Model, Object, ObjectMeta, key_of
 from moorage.api.node import Node
 from moorage.api.pod import Pod, PodSpec, PodStatus, group_of, held_demand
 from moorage.api.policy import PodDisruptionBudget, Service
@@ -94,7 +94,7 @@ def parse_spec(raw: Json) -> PodSpec:
     if spec.affinity is not NO_AFFINITY:
         force_setattr(spec, "affinity", _shared(type(spec.affinity), encode(spec.affinity)))
     if spec.tolerations:
-        force_setattr(spec, "tolerations", interned(spec.tolerations))
+        force_setattr(spec, "tolerations", _shared(tuple[Toleration, ...], encode(spec.tolerations)))
     if constraints := spec.topology_spread_constraints:
         force_setattr(spec, "topology_spread_constraints", tuple(_shared(type(c), encode(c)) for c in constraints))
     return spec

@@ -1,13 +1,11 @@
 """What all objects share: metadata, owners and timestamps."""
 
-from collections.abc import Hashable
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any, TypeVar, cast
+from typing import Any
 
 from msgspec import Raw, Struct, field
 
-H = TypeVar("H", bound=Hashable)
 Document = dict[str, Any]  # an object in JSON form, with every field that it was given
 
 HOSTNAME = "kubernetes.io/hostname"
@@ -21,16 +19,6 @@ EMPTY_JSON = Raw(b"{}")
 
 class Model(Struct, frozen=True, rename="camel", omit_defaults=True):
     """A read-only view of the fields that moorage uses. Never change its dicts either: they are shared."""
-
-
-def interned(value: H) -> H:
-    """Return one object for equal values, so that the caches that they are keys of need not compare them."""
-    return cast(H, _first_equal(value))
-
-
-@lru_cache(maxsize=4096, typed=True)
-def _first_equal(value: Hashable) -> Hashable:
-    return value
 
 
 class OwnerReference(Model, frozen=True, gc=False):

@@ -214,7 +214,7 @@ class Pod(Object, frozen=True, eq=False, kw_only=True):
 
     @property
     def active(self) -> bool:
-        return self.metadata.deletion_timestamp is None and not self.finished
+        return not self.finished and not self.terminating
 
     @property
     def ready(self) -> bool:

@@ -1,10 +1,11 @@
 """A pod's effective resource request."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from msgspec import Struct
 
-from moorage.api.meta import Model, interned
+from moorage.api.meta import Model
 from moorage.api.quantity import CPU, MEMORY, ResourceList, is_tracked, milli, scheduler_amount
 
 Amounts = tuple[tuple[str, int], ...]  # sorted by name, in the scheduler's units, without zeros
@@ -56,6 +57,9 @@ def aggregate(containers: Sequence[Milli], init_containers: Sequence[tuple[Milli
     return total
 
 
+_shared_demand = lru_cache(maxsize=4096)(Demand)  # the caches that it is a key of then need not compare
+
+
 def demand(
     containers: Sequence[Milli], init_containers: Sequence[tuple[Milli, bool]], pod_level: Milli, overhead: Milli
 ) -> Demand:
@@ -78,4 +82,4 @@ def demand(
         absent = {r: amount for r, amount in _NON_ZERO_MILLI.items() if r not in real and r not in overhead}
         non_zero = finished(summed(absent) | pod_level)
     counted = dict(non_zero)
-    return interned(Demand(requests, scoring, counted.get(CPU, 0), counted.get(MEMORY, 0)))
+    return _shared_demand(requests, scoring, counted.get(CPU, 0), counted.get(MEMORY, 0))

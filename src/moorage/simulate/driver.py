@@ -43,7 +43,6 @@ class Driver:
         """Empty the scheduler's queue. Return whether there was anything in it."""
         world, scheduler, failures = self._world, self._scheduler, self._failures
         tried = False
-        victims: list[Pod] = []
         while decision := scheduler.schedule_next(world.now):
             attempt, effects = decision
             tried = True
@@ -58,11 +57,9 @@ class Driver:
                     self._mark_pending(effect)
                 elif isinstance(effect, Evict):
                     self._preempt(effect)
-                    victims.append(effect.victim)
-            if victims:
+            if attempt.preemption and (victims := [effect.victim for effect in effects if isinstance(effect, Evict)]):
                 world.loops.count_preemption(attempt.pod, victims)
                 self._manager.update_budgets()  # the next preemptor must see what this one has spent
-                victims = []
                 if self.many_victims:
                     break
         return tried

@@ -151,7 +151,7 @@ class Kubelets(Controller):
     # Stopping and starting
 
     def step(self) -> bool:
-        """Stop the terminating pods or, if there are none, start the waiting ones. Return whether there were any."""
+        """Stop terminating pods or start waiting ones, by default in that order. Return whether there were any."""
         stops_last = self.chance.random() < 0.5 if self.chance else self.stops_last
         if self.stopping and not (stops_last and self.starting):
             keys, self.stopping = self._now_and_later(self.stopping)

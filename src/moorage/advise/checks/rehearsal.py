@@ -17,6 +17,17 @@ from moorage.simulate.simulation import Simulation
 
 _LEAST_RUNS, _MOST_RUNS = 4, 64
 _PLACEMENTS = 600  # what the runs of one check may cost together, unless that allows fewer than the least
+# Each run's timing, and whether its queue heeds priority. Half are races, as harm that needs one is the rarest.
+_VARIATIONS = (
+    ("usual", True),
+    ("race", True),
+    ("slow stops", False),
+    ("race", True),
+    ("usual", False),
+    ("race", False),
+    ("slow stops", True),
+    ("race", False),
+)
 
 
 @contextmanager
@@ -27,10 +38,11 @@ def rehearsal(simulation: Simulation, run: int = 0) -> Iterator[Watch]:
     with simulation.trial(), Watch(simulation, chance) as watch:
         simulation.scheduler.forecast(seed)
         if chance:
-            _shuffle_queue(simulation, chance, by_priority=run % 8 in (0, 1, 3, 6))
-            if run % 2:  # half of the runs, as harm that needs a race is the rarest
+            timing, by_priority = _VARIATIONS[run % len(_VARIATIONS)]
+            _shuffle_queue(simulation, chance, by_priority=by_priority)
+            if timing == "race":
                 simulation.race(chance)
-            elif run % 4:
+            elif timing == "slow stops":
                 simulation.delay_stops()
         yield watch
 
